@@ -1,0 +1,176 @@
+package kx
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"hash"
+)
+
+// A learner is a neural machine, as mutual learning sees it. Calls alternate
+// between appendOutputs and learn.
+type learner interface {
+	// batchBytes is the size of the outputs of the batch in hand: the one
+	// awaiting learn, or else the next.
+	batchBytes() int
+	// appendOutputs evaluates the next batch of inputs.
+	appendOutputs(dst []byte) []byte
+	// learn ends the round, given the peer's outputs. It reports whether the
+	// states are now worth comparing, and must decide that from the outputs
+	// alone, so that both sides decide alike.
+	learn(peer []byte) (compare bool, err error)
+	// appendState encodes the state; synchronised machines give equal bytes.
+	appendState(dst []byte) []byte
+}
+
+// The first byte of a message.
+const (
+	kindLearn = 0 // answer (not in the first message), next batch, tag (if due)
+	kindDone  = 1 // tag
+)
+
+// What a hash of the state is for.
+const (
+	useTag    = 0
+	useDone   = 1
+	useSecret = 2
+)
+
+const tagBytes = 16
+
+// mutualMessageBytes is the largest message for batches of at most batchBytes.
+func mutualMessageBytes(batchBytes int) int { return 1 + 2*batchBytes + tagBytes }
+
+// mutual is the Exchange of both neural agreements. Message r answers batch r,
+// which the peer opened, and opens batch r+1, so a round costs one message.
+type mutual struct {
+	machine learner
+	role    Role
+	limit   int // on messages
+	next    int // number of the next message, sent or received, from 0
+	rounds  int // learnt so far
+	over    bool
+
+	mac     hash.Hash
+	out     []byte
+	scratch []byte
+	digest  [sha256.Size]byte
+}
+
+func newMutual(machine learner, role Role, seed [32]byte, limits Limits) (Exchange, error) {
+	if err := role.check(); err != nil {
+		return nil, err
+	}
+	return &mutual{
+		machine: machine,
+		role:    role,
+		limit:   limits.Messages,
+		mac:     hmac.New(sha256.New, append([]byte("nkx1 state "), seed[:]...)),
+		out:     make([]byte, 0, limits.MessageBytes),
+	}, nil
+}
+
+func (m *mutual) Next(in []byte) (out, secret []byte, err error) {
+	if m.over {
+		return nil, nil, errOver
+	}
+	out, secret, err = m.step(in)
+	m.over = secret != nil || err != nil
+	return out, secret, err
+}
+
+func (m *mutual) step(in []byte) (out, secret []byte, err error) {
+	out = append(m.out[:0], kindLearn)
+	if m.role == Initiator && m.next == 0 {
+		if len(in) != 0 {
+			return nil, nil, errOutOfTurn
+		}
+		m.next++
+		return m.machine.appendOutputs(out), nil, nil
+	}
+	if len(in) == 0 || in[0] > kindDone {
+		return nil, nil, fmt.Errorf("%w: unknown kind", ErrMessage)
+	}
+	kind, in := in[0], in[1:]
+	peer := Initiator + Responder - m.role
+	if kind == kindDone {
+		if !hmac.Equal(in, m.sum(useDone, peer)[:tagBytes]) {
+			return nil, nil, fmt.Errorf("%w: the peer ended in another state", ErrMessage)
+		}
+		return nil, m.secret(), nil
+	}
+
+	// The peer's answer ends the round that we opened.
+	var compare bool
+	if m.next > 0 {
+		if in, compare, err = m.learn(in); err != nil {
+			return nil, nil, err
+		}
+	}
+	size := m.machine.batchBytes()
+	if compare {
+		size += tagBytes
+	}
+	if len(in) != size {
+		return nil, nil, errLength
+	}
+	m.next += 2
+	if compare && m.next <= m.limit && hmac.Equal(in[size-tagBytes:], m.sum(useTag, peer)[:tagBytes]) {
+		out[0] = kindDone
+		out = append(out, m.sum(useDone, m.role)[:tagBytes]...)
+		return out, m.secret(), nil
+	}
+	if m.next >= m.limit { // no room for our message and a last one
+		return nil, nil, ErrNoSync
+	}
+
+	// Our answer ends the round that the peer opened.
+	out = m.machine.appendOutputs(out)
+	if _, compare, err = m.learn(in); err != nil {
+		return nil, nil, err
+	}
+	out = m.machine.appendOutputs(out)
+	if compare {
+		out = append(out, m.sum(useTag, m.role)[:tagBytes]...)
+	}
+	return out, nil, nil
+}
+
+// learn ends a round with the outputs at the front of in.
+func (m *mutual) learn(in []byte) (rest []byte, compare bool, err error) {
+	n := m.machine.batchBytes()
+	if len(in) < n {
+		return nil, false, errLength
+	}
+	m.rounds++
+	compare, err = m.machine.learn(in[:n])
+	return in[n:], compare, err
+}
+
+// sum hashes the state. Its result is valid until the next call.
+func (m *mutual) sum(use byte, sender Role) []byte {
+	b := append(m.scratch[:0], use, byte(sender))
+	b = binary.BigEndian.AppendUint32(b, uint32(m.rounds))
+	m.scratch = m.machine.appendState(b)
+	m.mac.Reset()
+	m.mac.Write(m.scratch)
+	return m.mac.Sum(m.digest[:0])
+}
+
+func (m *mutual) secret() []byte {
+	return append([]byte(nil), m.sum(useSecret, Initiator)...)
+}
+
+var (
+	errOver      = fmt.Errorf("%w: the exchange is over", ErrMessage)
+	errOutOfTurn = fmt.Errorf("%w: the initiator speaks first", ErrMessage)
+	errLength    = fmt.Errorf("%w: wrong length", ErrMessage)
+)
+
+func (r Role) check() error {
+	if r != Initiator && r != Responder {
+		return fmt.Errorf("%w: role %d is neither Initiator nor Responder", ErrParameter, r)
+	}
+	return nil
+}
