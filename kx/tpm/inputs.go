@@ -1,0 +1,117 @@
+package tpm
+
+import "github.com/neuralkx/neuralkx/authseed"
+
+const (
+	// readAhead is the least that a Source generates at once: AES-CTR reaches
+	// its full speed only on some kilobytes.
+	readAhead = 4096
+	// overread is how far past its last input a kernel may load.
+	overread = 64
+)
+
+// A Source generates the common inputs of one run. Machines in one process can
+// share what it returns.
+type Source struct {
+	stream     *authseed.Stream
+	batchBytes int
+	buffer     []byte // whole batches, then overread bytes
+	batch      Inputs
+}
+
+// NewSource starts the inputs that seed gives for p.
+func NewSource(p Params, seed [32]byte) (*Source, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	size := p.Batch * p.Lanes * p.laneBytes()
+	buffer := make([]byte, ceilDiv(readAhead, size)*size+overread)
+	return &Source{
+		stream:     authseed.NewStream(seed, 0),
+		batchBytes: size,
+		buffer:     buffer,
+		batch: Inputs{
+			buffer: buffer, offset: len(buffer), k: p.K, n: p.N,
+			outputs: p.Batch * p.Lanes, lanes: p.Lanes, rounds: p.Batch, laneStep: 1,
+		},
+	}, nil
+}
+
+// Next returns the next batch, valid until the next call.
+func (s *Source) Next() *Inputs {
+	s.batch.offset += s.batchBytes
+	if end := len(s.buffer) - overread; s.batch.offset >= end {
+		s.stream.Fill(s.buffer[:end])
+		s.batch.offset = 0
+	}
+	return &s.batch
+}
+
+// Inputs are one batch of inputs, or a view of part of one.
+type Inputs struct {
+	buffer  []byte
+	offset  int // of the batch in buffer
+	k, n    int
+	lanes   int // of the whole batch
+	outputs int // of the whole batch
+
+	rounds   int
+	first    int // Index(0, 0)
+	laneStep int // 1, or 0 where all lanes read the same inputs
+}
+
+// Rounds is the number of rounds in x.
+func (x *Inputs) Rounds() int { return x.rounds }
+
+// Index is the place of a round and lane of x in the [Outputs] of the whole
+// batch.
+func (x *Inputs) Index(round, lane int) int {
+	return x.first + round*x.lanes + lane*x.laneStep
+}
+
+// Lane is the view of x in which every lane of a machine, however many it has,
+// reads the inputs of lane i.
+func (x *Inputs) Lane(i int) *Inputs {
+	checkIndex(i, x.lanes)
+	view := *x
+	view.first, view.laneStep = x.Index(0, i), 0
+	return &view
+}
+
+// Round is the view of x that has only round i.
+func (x *Inputs) Round(i int) *Inputs {
+	checkIndex(i, x.rounds)
+	view := *x
+	view.first, view.rounds = x.Index(i, 0), 1
+	return &view
+}
+
+// At returns input j of hidden unit k, +1 or -1.
+func (x *Inputs) At(round, lane, k, j int) int {
+	checkIndex(round, x.rounds)
+	checkIndex(lane*x.laneStep, x.lanes)
+	checkIndex(k, x.k)
+	checkIndex(j, x.n)
+	unit := x.offset + (x.Index(round, lane)*x.k+k)*ceilDiv(x.n, 8)
+	return sign(x.buffer[unit+j/8] >> (j % 8))
+}
+
+// Outputs are the outputs τ of a batch: bit round·Lanes+lane, counted from the
+// low bit of the first byte, is set where τ is -1. Spare bits are zero.
+type Outputs []byte
+
+// At returns output i, +1 or -1.
+func (o Outputs) At(i int) int { return sign(o[i>>3] >> (i & 7)) }
+
+// Hidden holds the hidden units of one lane in one round: bit k is set where
+// σ[k] is -1.
+type Hidden = uint8
+
+// sign is the value for which the low bit of b stands.
+func sign(b byte) int { return 1 - 2*int(b&1) }
+
+func checkIndex(i, n int) {
+	if uint(i) >= uint(n) {
+		panic("tpm: index out of range")
+	}
+}

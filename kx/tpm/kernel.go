@@ -1,0 +1,105 @@
+package tpm
+
+import (
+	"math/bits"
+
+	"github.com/neuralkx/neuralkx/internal/isa"
+)
+
+const (
+	maxDepth = 7 // bits in MaxL
+	// spareFields is how far past the last local field a kernel may store.
+	spareFields = 3
+)
+
+// A kernel is the two hot loops, for one instruction set, layout and depth.
+type kernel struct {
+	layout
+	loops
+}
+
+type loops struct{ evaluate, learn func(*job) }
+
+// A layout says where a lane's weights lie. They are bit-sliced, as sign and
+// magnitude; zero is never negative, and padding is zero. A block is a vector
+// of signs followed by a vector for each bit of the magnitudes, lowest first.
+// A hidden unit takes whole blocks, unless it is narrow: then it takes 128 bits
+// of a block that it shares with the next units.
+type layout struct {
+	depth  int // bits in a magnitude
+	width  int // words in a vector
+	narrow bool
+	blocks int // per hidden unit
+}
+
+const narrowWords = 2
+
+func newKernel(set isa.Set, p Params) kernel {
+	l := layout{depth: p.depth(), width: [...]int{isa.Portable: 1, isa.AVX2: 4, isa.AVX512: 8}[set]}
+	l.narrow = set != isa.Portable && p.N <= 64*narrowWords
+	l.blocks = ceilDiv(p.N, 64*l.width)
+	if set == isa.Portable {
+		return kernel{l, portableLoops[l.depth-1]}
+	}
+	return kernel{l, vectorLoops(set, l)}
+}
+
+// index locates the signs of weights 64i to 64i+63 of hidden unit k. The other
+// planes follow at intervals of l.width.
+func (l layout) index(k, i int) int {
+	if l.narrow {
+		i += k * narrowWords
+	} else {
+		i += k * l.blocks * l.width
+	}
+	return i&-l.width*(1+l.depth) + i&(l.width-1)
+}
+
+// A job is all that a kernel reads and writes. The assembly knows its fields by
+// name. A kernel visits each round, and in it each lane. The inputs and the
+// partners' outputs for a visit have the index
+//
+//	first + round·roundStep + lane·laneStep
+//
+// while hidden and fields are filled in the order of the visits.
+type job struct {
+	weights []uint64
+	hidden  []Hidden
+	fields  []int32  // written if keepFields
+	valid   []uint64 // by block of a hidden unit: the bits that are not padding
+	inputs  []byte
+	a, b    Outputs
+
+	rounds, lanes              int
+	first, roundStep, laneStep int
+	keepFields                 bool
+
+	k, blocks            int
+	laneWords            int              // of weights
+	unitBytes, laneBytes int              // of inputs
+	limit                [maxDepth]uint64 // the bits of L, each as a mask
+	reverse              [2]uint64        // by output bit: all ones to move against x
+}
+
+func newJob(p Params, l layout) job {
+	j := job{k: p.K, blocks: l.blocks, unitBytes: p.unitBytes(), laneBytes: p.laneBytes()}
+	j.valid = make([]uint64, l.blocks*l.width)
+	unitWords := len(j.valid)
+	if l.narrow {
+		unitWords = narrowWords
+	}
+	j.laneWords = ceilDiv(p.K*unitWords, l.width) * l.width * (1 + l.depth)
+	for i := range j.valid {
+		j.valid[i] = 1<<max(0, p.N-64*(i%unitWords)) - 1
+	}
+	for q := range bits.Len(uint(p.L)) {
+		j.limit[q] = -uint64(p.L >> q & 1)
+	}
+	switch p.Rule {
+	case Hebb:
+		j.reverse[1] = ^uint64(0)
+	case AntiHebb:
+		j.reverse[0] = ^uint64(0)
+	}
+	return j
+}

@@ -1,0 +1,155 @@
+// Package tpm implements the vector-valued tree parity machine: a number of
+// independent tree parity machines, called lanes, that learn side by side.
+//
+// It serves both the key agreement kx.VVTPM and the simulation of attacks on
+// it. A [Source] generates inputs; a [Machine] evaluates them and learns from
+// two partners' outputs. Neither is safe for concurrent use. As with slices,
+// an index out of range or an argument of the wrong shape panics.
+//
+// Inputs and outputs count as public. Outside [Machine.Equal] and
+// [Machine.EqualLane], no branch or address depends on a weight or a hidden
+// unit. docs/vvtpm.md is the specification.
+package tpm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/bits"
+	"slices"
+
+	"github.com/neuralkx/neuralkx/internal/isa"
+)
+
+// A Machine holds the weights of its lanes.
+type Machine struct {
+	params Params
+	kernel kernel
+	job    job
+	packed []byte // backs the Outputs
+}
+
+// New makes a machine with weights drawn uniformly from rand.
+func New(p Params, rand io.Reader) (*Machine, error) {
+	return NewEnsemble(p, p.Lanes, rand)
+}
+
+// maxEnsembleBytes bounds the weights and the local fields of an ensemble.
+const maxEnsembleBytes = 1 << 30
+
+// NewEnsemble is like [New], but the machine has size lanes, which may be far
+// more than [MaxLanes]. They are meant to run on one [Inputs.Lane] of a
+// [Source] for p.
+func NewEnsemble(p Params, size int, rand io.Reader) (*Machine, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	// Counted so that the limit is the same for every kernel.
+	laneBytes := p.K * (p.N + 512 + 5*p.Batch)
+	if most := maxEnsembleBytes / laneBytes; size < 1 || size > most {
+		return nil, fmt.Errorf("an ensemble of %d is outside 1 to %d, the most for these parameters", size, most)
+	}
+	m := &Machine{params: p, kernel: newKernel(min(isa.Current(), isa.Portable), p)}
+	m.job = newJob(p, m.kernel.layout)
+	m.Resize(size)
+	if err := m.draw(rand); err != nil {
+		return nil, fmt.Errorf("drawing weights: %w", err)
+	}
+	return m, nil
+}
+
+// Lanes is the number of lanes that m has now.
+func (m *Machine) Lanes() int { return m.job.lanes }
+
+// Resize drops the last lanes or adds lanes with zero weights. It allocates
+// only to exceed the largest size so far.
+func (m *Machine) Resize(lanes int) {
+	j := &m.job
+	outputs := lanes * m.params.Batch
+	j.lanes = lanes
+	j.weights = resize(j.weights, lanes*j.laneWords)
+	j.hidden = resize(j.hidden, outputs+8) // pack reads whole words
+	m.packed = resize(m.packed, ceilDiv(outputs, 8))
+}
+
+func resize[T any](s []T, n int) []T {
+	kept := min(n, len(s))
+	s = slices.Grow(s[:kept], n-kept)[:n]
+	clear(s[kept:])
+	return s
+}
+
+// Evaluate computes the hidden units of every lane in every round of x, and
+// returns the outputs, valid until the next evaluation.
+func (m *Machine) Evaluate(x *Inputs) Outputs {
+	m.load(x)
+	m.job.keepFields = false
+	m.kernel.evaluate(&m.job)
+	return m.pack()
+}
+
+// EvaluateFields is like [Machine.Evaluate], and also returns the local fields
+// Σⱼ w·x: that of hidden unit k has the index (round·Lanes+lane)·K + k.
+func (m *Machine) EvaluateFields(x *Inputs) (Outputs, []int32) {
+	m.load(x)
+	j := &m.job
+	n := j.rounds * j.lanes * j.k
+	j.fields, j.keepFields = resize(j.fields, n+spareFields), true
+	m.kernel.evaluate(j)
+	return m.pack(), j.fields[:n]
+}
+
+// Hidden returns the hidden units of the last evaluation, with the index
+// round·Lanes+lane. [Machine.Learn] uses them, so an attacker can write its
+// own guess there first. The slice has room for a whole batch, and is valid
+// until the next [Machine.Resize].
+func (m *Machine) Hidden() []Hidden {
+	return m.job.hidden[:m.job.lanes*m.params.Batch]
+}
+
+// Learn applies the rounds of x in order, given both partners' outputs for the
+// whole batch. Where those agree, each hidden unit that equals them moves its
+// weights by the rule.
+func (m *Machine) Learn(x *Inputs, a, b Outputs) {
+	m.load(x)
+	if 8*min(len(a), len(b)) < x.outputs {
+		panic("tpm: too few outputs for the batch")
+	}
+	m.job.a, m.job.b = a, b
+	m.kernel.learn(&m.job)
+	m.job.a, m.job.b = nil, nil
+}
+
+// load points the job at x. Its check keeps the kernels within bounds.
+func (m *Machine) load(x *Inputs) {
+	j := &m.job
+	if x.k != j.k || x.n != m.params.N || x.rounds > m.params.Batch || x.laneStep*j.lanes > x.lanes {
+		panic("tpm: the inputs are for another shape of machine")
+	}
+	j.inputs = x.buffer[x.offset:]
+	j.rounds, j.first, j.laneStep, j.roundStep = x.rounds, x.first, x.laneStep, x.lanes
+}
+
+// pack multiplies the hidden units into outputs, eight at a time.
+func (m *Machine) pack() Outputs {
+	n := uint(m.job.rounds * m.job.lanes)
+	out := m.packed[:(n+7)/8]
+	for i := range out {
+		h := binary.LittleEndian.Uint64(m.job.hidden[8*i:])
+		h ^= h >> 4
+		h ^= h >> 2
+		out[i] = gather(h ^ h>>1)
+	}
+	if n%8 != 0 {
+		out[n/8] &= 1<<(n%8) - 1
+	}
+	return out
+}
+
+const lowBits = 0x0101010101010101
+
+// gather collects the low bit of each byte of v.
+func gather(v uint64) byte { return byte(v & lowBits * 0x0102040810204080 >> 56) }
+
+// depth is the number of bits in the magnitude of a weight.
+func (p Params) depth() int { return bits.Len(uint(p.L)) }

@@ -1,0 +1,109 @@
+package kx
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/neuralkx/neuralkx/kx/tpm"
+)
+
+var defaultVVTPM = tpm.Params{K: 3, N: 128, L: 10, Lanes: 3, Batch: 512, Rule: tpm.Walk}
+
+// DefaultVVTPM returns vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk.
+func DefaultVVTPM() KeyAgreement { return vvtpm{defaultVVTPM} }
+
+// VVTPM returns the agreement of vector-valued tree parity machines, which
+// docs/vvtpm.md specifies. Fields of p that are zero take the values of
+// [DefaultVVTPM]. The agreement also has the methods
+//
+//	Limits() kx.Limits
+//	Params() tpm.Params
+func VVTPM(p tpm.Params) (KeyAgreement, error) {
+	d := defaultVVTPM
+	return newVVTPM(tpm.Params{
+		K: cmp.Or(p.K, d.K), N: cmp.Or(p.N, d.N), L: cmp.Or(p.L, d.L),
+		Lanes: cmp.Or(p.Lanes, d.Lanes), Batch: cmp.Or(p.Batch, d.Batch), Rule: p.Rule,
+	})
+}
+
+func newVVTPM(p tpm.Params) (KeyAgreement, error) {
+	if err := p.Validate(); err != nil {
+		return nil, fmt.Errorf("%w: vvtpm: %w", ErrParameter, err)
+	}
+	return vvtpm{p}, nil
+}
+
+type vvtpm struct{ p tpm.Params }
+
+func (v vvtpm) Params() tpm.Params { return v.p }
+
+func (v vvtpm) Name() string {
+	p := v.p
+	return fmt.Sprintf("vvtpm:k=%d,n=%d,l=%d,lanes=%d,batch=%d,rule=%s", p.K, p.N, p.L, p.Lanes, p.Batch, p.Rule)
+}
+
+// Limits allows some twenty times the rounds of a mean run, which grow as L²,
+// and a number of messages besides that no batch, however large, can replace.
+func (v vvtpm) Limits() Limits {
+	messages := 256 + 1024*v.p.L*v.p.L/v.p.Batch
+	return Limits{min(messages, MaxMessages), mutualMessageBytes(v.batchBytes())}
+}
+
+func (v vvtpm) batchBytes() int { return (v.p.Lanes*v.p.Batch + 7) / 8 }
+
+func (v vvtpm) Start(role Role, seed [32]byte, rand io.Reader) (Exchange, error) {
+	machine, err := tpm.New(v.p, rand)
+	if err != nil {
+		return nil, fmt.Errorf("kx: vvtpm: %w", err)
+	}
+	source, err := tpm.NewSource(v.p, seed)
+	if err != nil {
+		return nil, fmt.Errorf("kx: vvtpm: %w", err)
+	}
+	return newMutual(&treeLearner{vvtpm: v, machine: machine, source: source}, role, seed, v.Limits())
+}
+
+type treeLearner struct {
+	vvtpm
+	machine *tpm.Machine
+	source  *tpm.Source
+	inputs  *tpm.Inputs
+	outputs tpm.Outputs
+	agreed  int // rounds since outputs last differed or states were compared
+}
+
+func (t *treeLearner) appendOutputs(dst []byte) []byte {
+	t.inputs = t.source.Next()
+	t.outputs = t.machine.Evaluate(t.inputs)
+	return append(dst, t.outputs...)
+}
+
+// alwaysCompareBatch is the batch beside which a hash of the state is cheap.
+const alwaysCompareBatch = 64
+
+func (t *treeLearner) learn(peer []byte) (compare bool, err error) {
+	p := &t.p
+	if used := p.Lanes * p.Batch & 7; used != 0 && peer[len(peer)-1]>>used != 0 {
+		return false, fmt.Errorf("%w: spare output bits are set", ErrMessage)
+	}
+	t.machine.Learn(t.inputs, t.outputs, peer)
+
+	// A run takes about 50L² rounds, and goes on for half a period too long.
+	period := 2 * p.L * p.L
+	if p.Batch >= min(period, alwaysCompareBatch) {
+		return true, nil
+	}
+	if !bytes.Equal(t.outputs, peer) {
+		t.agreed = 0
+		return false, nil
+	}
+	if t.agreed += p.Batch; t.agreed < period {
+		return false, nil
+	}
+	t.agreed = 0
+	return true, nil
+}
+
+func (t *treeLearner) appendState(dst []byte) []byte { return t.machine.AppendState(dst) }
