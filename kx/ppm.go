@@ -1,0 +1,105 @@
+package kx
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/neuralkx/neuralkx/kx/ppm"
+)
+
+var defaultPPM = ppm.Params{G: 256, N: 4}
+
+const (
+	// ppmStall is the number of batches after which both sides draw new states.
+	// Batches are counted rather than outer rounds, to which they are nearly
+	// always equal, because at tiny G a buffer may never fill.
+	ppmStall = 64
+	// ppmAttempts is how many pairs of states a run may try.
+	ppmAttempts = 32
+)
+
+// PPM returns the agreement of two permutation parity machines. A zero field
+// of p takes its default: G = 256, N = 4.
+func PPM(p ppm.Params) (KeyAgreement, error) {
+	return newPPM(ppm.Params{G: cmp.Or(p.G, defaultPPM.G), N: cmp.Or(p.N, defaultPPM.N)})
+}
+
+// DefaultPPM returns the agreement "ppm:g=256,n=4".
+func DefaultPPM() KeyAgreement { return defaultPPMAgreement }
+
+var defaultPPMAgreement = newValidPPM(defaultPPM)
+
+func newPPM(p ppm.Params) (KeyAgreement, error) {
+	if err := p.Validate(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrParameter, err)
+	}
+	return newValidPPM(p), nil
+}
+
+func newValidPPM(p ppm.Params) ppmAgreement {
+	return ppmAgreement{
+		params: p,
+		name:   fmt.Sprintf("ppm:g=%d,n=%d", p.G, p.N),
+		limits: Limits{Messages: ppmAttempts * ppmStall, MessageBytes: mutualMessageBytes(p.BatchRounds() / 8)},
+	}
+}
+
+type ppmAgreement struct {
+	params ppm.Params
+	name   string
+	limits Limits
+}
+
+func (a ppmAgreement) Name() string       { return a.name }
+func (a ppmAgreement) Limits() Limits     { return a.limits }
+func (a ppmAgreement) Params() ppm.Params { return a.params }
+
+func (a ppmAgreement) Start(role Role, seed [32]byte, rand io.Reader) (Exchange, error) {
+	machine, err := ppm.New(a.params, rand)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := ppm.NewInputs(a.params, seed)
+	if err != nil {
+		return nil, err
+	}
+	l := &ppmLearner{machine: machine, inputs: inputs, rand: rand, peer: make(ppm.Bits, inputs.Rounds()/64)}
+	return newMutual(l, role, seed, a.limits)
+}
+
+type ppmLearner struct {
+	machine *ppm.Machine
+	inputs  *ppm.Inputs
+	rand    io.Reader
+	batches int // learnt so far
+
+	own  ppm.Outputs
+	peer ppm.Bits
+}
+
+func (l *ppmLearner) batchBytes() int { return 8 * len(l.peer) }
+
+func (l *ppmLearner) appendOutputs(dst []byte) []byte {
+	l.own = l.machine.Evaluate(l.inputs)
+	for _, word := range l.own.Tau {
+		dst = binary.LittleEndian.AppendUint64(dst, word)
+	}
+	return dst
+}
+
+func (l *ppmLearner) learn(peer []byte) (compare bool, err error) {
+	for i := range l.peer {
+		l.peer[i] = binary.LittleEndian.Uint64(peer[8*i:])
+	}
+	steps := l.inputs.Steps(l.peer[:0], l.own.Tau, l.peer)
+	used, over := l.machine.Learn(steps, l.own.Sigma1)
+	l.inputs.Advance(used)
+	if l.batches++; l.batches%ppmStall == 0 {
+		return false, l.machine.Randomize(l.rand)
+	}
+	return over, nil
+}
+
+func (l *ppmLearner) appendState(dst []byte) []byte { return l.machine.AppendState(dst) }

@@ -1,0 +1,120 @@
+package ppm
+
+import (
+	"encoding/binary"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/internal/isa"
+)
+
+// Inputs is the endless series of inner rounds that a seed determines, seen
+// one batch at a time. It is not safe for concurrent use.
+//
+// Some rounds of a batch are void, because their π was not one-to-one; they
+// have no output and never count. In the others, π and x are exactly uniform,
+// and independent from round to round.
+type Inputs struct {
+	layout   layout
+	kernel   *kernel
+	stream   *authseed.Stream
+	shuffler *shuffler // nil for a sieve
+
+	batch []byte // the blocks, with draws turned into indices
+	valid Bits
+	ready int // blocks at the front of the batch that have been generated
+}
+
+// NewInputs starts the series of seed.
+func NewInputs(p Params, seed [32]byte) (*Inputs, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	l := p.layout()
+	in := &Inputs{
+		layout: l,
+		kernel: &kernels[isa.Current()],
+		stream: authseed.NewStream(seed, 0),
+		batch:  make([]byte, l.blocks*l.blockBytes()),
+		valid:  make(Bits, l.blocks),
+	}
+	if l.shuffled {
+		in.shuffler = newShuffler(p, authseed.NewStream(seed, 1))
+	}
+	return in, nil
+}
+
+// Rounds is the number of inner rounds in a batch, void ones included.
+func (in *Inputs) Rounds() int { return in.layout.blocks * blockRounds }
+
+// Valid marks the rounds of the batch that are not void. The result must not
+// be changed, and lasts until Advance.
+func (in *Inputs) Valid() Bits {
+	in.generate()
+	return in.valid
+}
+
+// At returns π and x of valid round t, for input j of hidden unit i. All count
+// from 0.
+func (in *Inputs) At(t, i, j int) (pi, x int) {
+	in.generate()
+	rows, xs := in.block(t / blockRounds)
+	t, slot := t%blockRounds, i*in.layout.N+j
+	x = int(xs[8*slot+t/8] >> (t % 8) & 1)
+	if in.layout.narrow {
+		return int(rows[slot*blockRounds+t]), x
+	}
+	return int(binary.LittleEndian.Uint16(rows[2*(slot*blockRounds+t):])), x
+}
+
+// Steps appends to dst the batch's synchronisation steps: the valid rounds in
+// which the partners' outputs are equal.
+func (in *Inputs) Steps(dst, tauA, tauB Bits) Bits {
+	for b, valid := range in.Valid() {
+		dst = append(dst, valid&^(tauA[b]^tauB[b]))
+	}
+	return dst
+}
+
+// Advance moves the batch past its first used rounds, as [Machine.Learn]
+// counts them, rounded up to a multiple of 64. The rounds that remain have had
+// no effect on any state, and begin the next batch.
+func (in *Inputs) Advance(used int) {
+	in.generate()
+	n := ceilDiv(used, blockRounds)
+	copy(in.batch, in.batch[n*in.layout.blockBytes():])
+	in.ready = copy(in.valid, in.valid[n:])
+}
+
+// generate completes the batch. It is put off until the batch is needed, since
+// the one after the last outer round may never be.
+func (in *Inputs) generate() {
+	if in.ready < len(in.valid) {
+		in.generateRest()
+	}
+}
+
+func (in *Inputs) generateRest() {
+	l := &in.layout
+	in.stream.Fill(in.batch[in.ready*l.blockBytes():])
+	for ; in.ready < l.blocks; in.ready++ {
+		rows, _ := in.block(in.ready)
+		var void uint64
+		switch {
+		case l.shuffled:
+			in.shuffler.shuffle(rows)
+		case l.narrow:
+			void = in.kernel.sieve8(rows, l.G)
+		default:
+			void = in.kernel.sieve16(rows, l.G, rejected(l.G))
+		}
+		in.valid[in.ready] = ^void
+	}
+}
+
+// block returns the two parts of block b.
+func (in *Inputs) block(b int) (rows, xs []byte) {
+	l := &in.layout
+	size, split := l.blockBytes(), l.slots()*l.rowBytes()
+	block := in.batch[b*size:][:size]
+	return block[:split], block[split:]
+}
