@@ -49,7 +49,7 @@ func NewEnsemble(p Params, size int, rand io.Reader) (*Machine, error) {
 	if most := maxEnsembleBytes / laneBytes; size < 1 || size > most {
 		return nil, fmt.Errorf("an ensemble of %d is outside 1 to %d, the most for these parameters", size, most)
 	}
-	m := &Machine{params: p, kernel: newKernel(min(isa.Current(), isa.Portable), p)}
+	m := &Machine{params: p, kernel: newKernel(isa.Current(), p)}
 	m.job = newJob(p, m.kernel.layout)
 	m.Resize(size)
 	if err := m.draw(rand); err != nil {

@@ -1,0 +1,57 @@
+package tpm
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/internal/isa"
+)
+
+// BenchmarkRound times one round of one lane and party, inputs included, beside
+// AES-256-CTR for as many input bits. The partner always agrees, which is the
+// slowest case.
+func BenchmarkRound(b *testing.B) {
+	for _, p := range []Params{
+		{K: 3, N: 100, L: 10, Lanes: 3}, {K: 3, N: 128, L: 10, Lanes: 3}, {K: 3, N: 129, L: 10, Lanes: 3},
+		{K: 3, N: 257, L: 10, Lanes: 3}, {K: 3, N: 1000, L: 20, Lanes: 3}, {K: 3, N: 10_000, L: 20, Lanes: 3},
+		{K: 3, N: 128, L: 10, Lanes: 1}, {K: 3, N: 128, L: 10, Lanes: 30},
+	} {
+		shape := fmt.Sprintf("n=%d/l=%d/lanes=%d", p.N, p.L, p.Lanes)
+		b.Run(shape+"/inputs", func(b *testing.B) {
+			stream, buffer := authseed.NewStream([32]byte{}, 0), make([]byte, readAhead)
+			for b.Loop() {
+				stream.Fill(buffer)
+			}
+			perRound(b, float64(8*len(buffer))/float64(p.K*p.N))
+		})
+		for _, p.Batch = range []int{1, 512} {
+			for _, set := range isa.Available() {
+				b.Run(fmt.Sprintf("%s/batch=%d/kernel=%s", shape, p.Batch, set), func(b *testing.B) {
+					defer isa.Use(set)()
+					m, source := newParty(b, p, 0)
+					for b.Loop() {
+						x := source.Next()
+						outputs := m.Evaluate(x)
+						m.Learn(x, outputs, outputs)
+					}
+					perRound(b, float64(p.Lanes*p.Batch))
+				})
+			}
+		}
+	}
+}
+
+func perRound(b *testing.B, roundsPerOp float64) {
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/roundsPerOp, "ns/round")
+}
+
+func newParty(t testing.TB, p Params, seed byte) (*Machine, *Source) {
+	m, err := New(p, seeded(seed))
+	require.NoError(t, err)
+	source, err := NewSource(p, [32]byte{seed})
+	require.NoError(t, err)
+	return m, source
+}

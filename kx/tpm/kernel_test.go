@@ -1,0 +1,205 @@
+package tpm
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/internal/guard"
+	"github.com/neuralkx/neuralkx/internal/isa"
+	"github.com/neuralkx/neuralkx/internal/literal"
+)
+
+func seeded(n byte) *rand.ChaCha8 { return rand.NewChaCha8([32]byte{n}) }
+
+func forEachSet(t *testing.T, test func(t *testing.T)) {
+	for _, set := range isa.Available() {
+		t.Run(set.String(), func(t *testing.T) {
+			defer isa.Use(set)()
+			test(t)
+		})
+	}
+}
+
+// guarded moves s to where its next byte cannot be touched.
+func guarded[T any](t *testing.T, s []T) []T {
+	g := guard.Slice[T](t, len(s))
+	copy(g, s)
+	return g
+}
+
+// A trial runs a machine, all of whose buffers are guarded, beside the oracle.
+type trial struct {
+	Params
+	random  *rand.Rand
+	machine *Machine
+	source  *Source
+	oracle  []literal.TPM
+	inputs  func() [][]int
+}
+
+func newTrial(t *testing.T, p Params, size int, seed byte) *trial {
+	m, err := NewEnsemble(p, size, seeded(seed))
+	require.NoError(t, err)
+	j := &m.job
+	j.weights, j.hidden, j.valid = guarded(t, j.weights), guarded(t, j.hidden), guarded(t, j.valid)
+	j.fields = guard.Slice[int32](t, p.Batch*size*p.K+spareFields)
+
+	s, err := NewSource(p, [32]byte{seed})
+	require.NoError(t, err)
+	s.buffer = guard.Slice[byte](t, s.batchBytes+overread)
+	s.batch.buffer = s.buffer
+	for i := range s.buffer {
+		s.buffer[i] = 0xa5
+	}
+
+	lp := literal.TPMParams{K: p.K, N: p.N, L: p.L, Lanes: size, Rule: p.Rule.String()}
+	oracle, err := literal.NewVVTPM(lp, seeded(seed))
+	require.NoError(t, err)
+	return &trial{p, rand.New(seeded(seed)), m, s, oracle, literal.TPMInputs(lp, [32]byte{seed})}
+}
+
+// choose draws every weight from values.
+func (tr *trial) choose(values ...int) {
+	for lane, o := range tr.oracle {
+		var w []int8
+		for _, unit := range o.W {
+			for j := range unit {
+				unit[j] = values[tr.random.IntN(len(values))]
+				w = append(w, int8(unit[j]))
+			}
+		}
+		tr.machine.SetWeights(lane, w)
+	}
+}
+
+// batch checks one batch. With shared >= 0 all lanes read that lane's inputs,
+// and learn as an attacker does: from guessed hidden units and others' outputs.
+func (tr *trial) batch(t *testing.T, shared int) {
+	m, x := tr.machine, tr.source.Next()
+	if shared >= 0 {
+		x = x.Lane(shared)
+	}
+	var inputs [][][]int
+	var a, b []int
+	for range tr.Batch * tr.Lanes {
+		inputs = append(inputs, tr.inputs())
+		a = append(a, 1-2*tr.random.IntN(2))
+		b = append(b, a[len(a)-1]*[]int{1, 1, 1, -1}[tr.random.IntN(4)])
+	}
+	visits := tr.Batch * m.Lanes()
+	at := func(visit int) int {
+		if shared >= 0 {
+			return visit/m.Lanes()*tr.Lanes + shared
+		}
+		return visit
+	}
+
+	var fields []int32
+	var tau []int
+	sigma := make([][]int, visits)
+	for v := range visits {
+		h, s, output := tr.oracle[v%m.Lanes()].Evaluate(inputs[at(v)])
+		for _, h := range h {
+			fields = append(fields, int32(h))
+		}
+		sigma[v], tau = s, append(tau, output)
+	}
+	outputs, got := m.EvaluateFields(x)
+	require.Equal(t, fields, got)
+	require.Equal(t, Outputs(literal.TPMOutputs(tau)), outputs)
+	clear(m.Hidden())
+	require.Equal(t, Outputs(literal.TPMOutputs(tau)), m.Evaluate(x))
+	var hidden []Hidden
+	for _, s := range sigma {
+		hidden = append(hidden, literal.TPMOutputs(s)...)
+	}
+	require.Equal(t, hidden, m.Hidden())
+
+	for v := range visits {
+		if shared >= 0 {
+			k := tr.random.IntN(tr.K)
+			sigma[v][k] *= -1
+			m.Hidden()[v] ^= 1 << k
+		}
+		tr.oracle[v%m.Lanes()].Learn(inputs[at(v)], sigma[v], a[at(v)], b[at(v)])
+	}
+	m.Learn(x, guarded(t, literal.TPMOutputs(a)), guarded(t, literal.TPMOutputs(b)))
+	require.Equal(t, literal.TPMState(tr.oracle), m.AppendState(nil))
+}
+
+// checkWeights also shows that padding stayed zero, since SetWeights clears it.
+func (tr *trial) checkWeights(t *testing.T) {
+	before := slices.Clone(tr.machine.job.weights)
+	for lane, o := range tr.oracle {
+		var want []int8
+		for _, w := range slices.Concat(o.W...) {
+			want = append(want, int8(w))
+		}
+		require.Equal(t, want, tr.machine.AppendWeights(nil, lane))
+		tr.machine.SetWeights(lane, want)
+	}
+	require.Equal(t, before, tr.machine.job.weights)
+}
+
+func TestKernelsMatchOracle(t *testing.T) {
+	sizes := []int{1, 2, 7, 8, 9, 63, 64, 65, 100, 101, 127, 128, 129, 191, 192, 193,
+		255, 256, 257, 511, 512, 513, 1000, 1023, 1024, 1025}
+	forEachSet(t, func(t *testing.T) {
+		random := rand.New(seeded(0))
+		for depth := 1; depth <= maxDepth; depth++ {
+			for _, n := range append(sizes, 1+random.IntN(128), 1+random.IntN(1500)) {
+				least := 1 << (depth - 1)
+				p := Params{
+					K:     []int{3, 1 + random.IntN(MaxK)}[random.IntN(2)],
+					N:     n,
+					L:     []int{least, 2*least - 1, least + random.IntN(least)}[random.IntN(3)],
+					Lanes: 1 + random.IntN(3),
+					Batch: 1 + random.IntN(5),
+					Rule:  Rule(random.IntN(3)),
+				}
+				size, shared := p.Lanes, -1
+				if random.IntN(3) == 0 {
+					size, shared = 1+random.IntN(5), random.IntN(p.Lanes)
+				}
+				seed := byte(random.Uint32())
+				t.Run(fmt.Sprint(p), func(t *testing.T) {
+					tr := newTrial(t, p, size, seed)
+					require.Equal(t, []int{1, 4, 8}[isa.Current()], tr.machine.kernel.width)
+					tr.batch(t, shared)
+					for _, values := range [][]int{{-p.L, p.L, 1 - p.L, p.L - 1}, {-1, 0, 1}, {0}} {
+						tr.choose(values...)
+						tr.batch(t, shared)
+					}
+					tr.checkWeights(t)
+				})
+			}
+		}
+	})
+}
+
+// The largest fields of either sign would show an accumulator that overflows.
+func TestKernelsAtLargestFields(t *testing.T) {
+	forEachSet(t, func(t *testing.T) {
+		for l := 1; l <= MaxL; l = 2*l + 1 {
+			for _, n := range []int{128, MaxN} {
+				p := Params{K: 4, N: n, L: l, Lanes: 1, Batch: 1}
+				tr := newTrial(t, p, 1, 0)
+				x := tr.source.Next()
+				var w []int8
+				for k, product := range []int{l, -l, 0, 1} {
+					for j := range n {
+						w = append(w, int8(product*x.At(0, 0, k, j)))
+					}
+				}
+				tr.machine.SetWeights(0, w)
+				_, fields := tr.machine.EvaluateFields(x)
+				require.Equal(t, []int32{int32(l * n), int32(-l * n), 0, int32(n)}, fields)
+				require.Equal(t, []Hidden{0b0110}, tr.machine.Hidden())
+			}
+		}
+	})
+}
