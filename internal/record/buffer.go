@@ -1,0 +1,45 @@
+package record
+
+import "sync"
+
+// The sizes of pooled buffers. Each has room for the overhead of a round
+// amount of plaintext, and for the start of what follows it.
+const (
+	smallBuffer  = 18 << 10
+	recordBuffer = MaxData + 8<<10
+	batchBuffer  = MaxBatch + 8<<10
+
+	// MaxBatch is the most plaintext to seal for one write to the transport.
+	MaxBatch = 4 * MaxData
+)
+
+var pools = [...]struct {
+	size int
+	sync.Pool
+}{{size: smallBuffer}, {size: recordBuffer}, {size: batchBuffer}}
+
+// A Buffer is memory on loan from a pool. Its contents are arbitrary.
+type Buffer struct {
+	Bytes []byte
+	pool  *sync.Pool
+}
+
+// Borrow returns a buffer of at least n bytes.
+func Borrow(n int) *Buffer {
+	for i := range pools {
+		if p := &pools[i]; n <= p.size {
+			if b, ok := p.Get().(*Buffer); ok {
+				return b
+			}
+			return &Buffer{make([]byte, p.size), &p.Pool}
+		}
+	}
+	return &Buffer{Bytes: make([]byte, n)}
+}
+
+// Return ends the loan. A nil buffer is ignored.
+func (b *Buffer) Return() {
+	if b != nil && b.pool != nil {
+		b.pool.Put(b)
+	}
+}

@@ -1,0 +1,5 @@
+//go:build purego
+
+package record
+
+const hasAESGCM = false

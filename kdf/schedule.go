@@ -1,0 +1,124 @@
+package kdf
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+)
+
+// A Tag proves knowledge of a secret, and may be shown.
+type Tag [Size]byte
+
+// Matches compares t with a received tag in constant time.
+func (t Tag) Matches(received []byte) bool { return subtle.ConstantTimeCompare(t[:], received) == 1 }
+
+// Early is the stage that depends on the pre-shared key alone.
+type Early struct{ secret Secret }
+
+// NewEarly starts the schedule.
+func NewEarly(psk []byte) *Early { return &Early{extract(Secret{}, psk)} }
+
+// KeyID is the public name of the key.
+func (e *Early) KeyID() (id [16]byte) {
+	e.secret.expand(labelKeyID, nil, id[:])
+	return id
+}
+
+// KeyChecksum protects the key's text against typing errors.
+func (e *Early) KeyChecksum() (sum [8]byte) {
+	e.secret.expand(labelKeyChecksum, nil, sum[:])
+	return sum
+}
+
+// TicketKey is what seals tickets, if the key is given that job.
+func (e *Early) TicketKey() Secret { return e.secret.derive(labelTicketKey, nil) }
+
+// Binder authenticates a client's hello, hashed up to the binder.
+func (e *Early) Binder(hello Hash) Tag { return Tag(e.secret.derive(labelBinder, hello[:])) }
+
+// NameTag commits to a server name without showing it. The client's random
+// makes it differ in each hello.
+func (e *Early) NameTag(random []byte, name string) Tag {
+	return Tag(e.secret.derive(labelServerName, append(random[:len(random):len(random)], name...)))
+}
+
+// Refusal protects the reason for refusing a hello whose binder was valid.
+func (e *Early) Refusal(helloAndRandom Hash) Secret {
+	return e.secret.derive(labelRefusal, helloAndRandom[:])
+}
+
+// Handshake is the stage that adds the hybrid key share.
+type Handshake struct {
+	Client, Server Secret // protect each side's handshake records
+	Seed           Secret // of the agreement's inputs
+	secret         Secret
+}
+
+// Handshake mixes in the ML-KEM and X25519 secrets, after both hellos.
+func (e *Early) Handshake(shared []byte, hellos Hash) *Handshake {
+	h := &Handshake{secret: extract(e.secret.derive(labelSalt, hellos[:]), shared)}
+	h.secret.expand(labelHandshake, hellos[:], h.Client[:], h.Server[:], h.Seed[:])
+	return h
+}
+
+// Master is the stage that adds the agreement's secret.
+type Master struct{ secret Secret }
+
+// Master mixes in the secret of the agreement, or the resumed one, where the
+// agreement ends. The secret may be public, or chosen by an attacker, without
+// weakening the result.
+func (h *Handshake) Master(agreed []byte, agreement Hash) *Master {
+	return &Master{extract(h.secret.derive(labelSalt, agreement[:]), agreed)}
+}
+
+// Resumption stands in for the agreement's secret in a later handshake.
+func (m *Master) Resumption(agreement Hash) Secret {
+	return m.secret.derive(labelResumption, agreement[:])
+}
+
+// ServerFinished authenticates everything before the server's Finished.
+func (m *Master) ServerFinished(before Hash) Tag {
+	return Tag(m.secret.derive(labelServerFinished, before[:]))
+}
+
+// ClientFinished authenticates everything before the client's Finished.
+func (m *Master) ClientFinished(before Hash) Tag {
+	return Tag(m.secret.derive(labelClientFinished, before[:]))
+}
+
+// Traffic holds the secrets that outlive a handshake.
+type Traffic struct {
+	Client, Server Secret // protect what each side sends
+	Exporter       Secret
+}
+
+// Traffic ends the schedule, after the client's Finished.
+func (m *Master) Traffic(whole Hash) (t Traffic) {
+	m.secret.expand(labelTraffic, whole[:], t.Client[:], t.Server[:], t.Exporter[:])
+	return t
+}
+
+// Ratchet returns the next record key of one direction, and replaces s with a
+// secret from which that key cannot be had.
+func (s *Secret) Ratchet() (key Secret) {
+	var next Secret
+	s.expand(labelRatchet, nil, key[:], next[:])
+	*s = next
+	return key
+}
+
+// ErrExportLength reports a length that [Secret.Export] cannot give.
+var ErrExportLength = errors.New("kdf: invalid length of keying material")
+
+// Export derives n bytes, at most 8,160, from an exporter secret.
+func (s *Secret) Export(label string, context []byte, n int) ([]byte, error) {
+	if n < 0 || n > maxOutput {
+		return nil, fmt.Errorf("%w: %d is outside 0 to %d", ErrExportLength, n, maxOutput)
+	}
+	labelHash, contextHash := sha256.Sum256([]byte(label)), sha256.Sum256(context)
+	secret := s.derive(labelExportLabel, labelHash[:])
+	out := make([]byte, n)
+	secret.expand(labelExport, contextHash[:], out)
+	return out, nil
+}
