@@ -1,0 +1,140 @@
+package handshake
+
+import (
+	"crypto/cipher"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/chacha20poly1305"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/kdf"
+)
+
+const (
+	// TicketLifetime is how long after a full handshake its session can be
+	// resumed. Renewals do not extend it.
+	TicketLifetime = 24 * time.Hour
+
+	// maxTicketKeys bounds the work on a ticket, as each key is tried in turn.
+	maxTicketKeys = 16
+
+	// A ticket is its format, a nonce, and the sealed expiry and secret.
+	ticketFormat = 1
+	ticketHead   = 1 + chacha20poly1305.NonceSizeX
+	ticketBytes  = ticketHead + 8 + kdf.Size + chacha20poly1305.Overhead
+)
+
+// TicketKeys seal a server's tickets, and are safe for concurrent use. The zero
+// value makes random keys, and a new one every [TicketLifetime].
+type TicketKeys struct {
+	mu       sync.Mutex
+	aeads    []cipher.AEAD // the first seals; replaced, never changed; guarded by mu
+	fixed    bool          // by Set; guarded by mu
+	rotateAt time.Time     // unless fixed; guarded by mu
+}
+
+var processTicketKeys TicketKeys
+
+// NewTicketKeys returns ticket keys on which [TicketKeys.Set] has been called.
+func NewTicketKeys(keys ...authseed.Key) (*TicketKeys, error) {
+	t := new(TicketKeys)
+	if err := t.Set(keys...); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Set replaces the keys with 1 to 16 others, also while servers use t. The
+// first seals new tickets, and any opens one. They are made and stored like
+// pre-shared keys, but should be known to the servers alone.
+func (t *TicketKeys) Set(keys ...authseed.Key) error {
+	if len(keys) == 0 || len(keys) > maxTicketKeys {
+		return badConfig("there must be 1 to %d ticket keys", maxTicketKeys)
+	}
+	aeads := make([]cipher.AEAD, len(keys))
+	for i, key := range keys {
+		if key.IsZero() {
+			return badConfig("ticket key %d is the zero Key", i)
+		}
+		aeads[i] = ticketAEAD(key)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.aeads, t.fixed = aeads, true
+	return nil
+}
+
+// Format hides the keys from package fmt.
+func (t *TicketKeys) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "TicketKeys") }
+
+func ticketAEAD(key authseed.Key) cipher.AEAD {
+	secret := kdf.NewEarly(key.Bytes()).TicketKey()
+	aead, err := chacha20poly1305.NewX(secret[:])
+	if err != nil {
+		panic(err) // a Secret has the size of a key
+	}
+	return aead
+}
+
+// current keeps a retired key for one more period, which its tickets cannot
+// outlive.
+func (t *TicketKeys) current(now time.Time) []cipher.AEAD {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.fixed && (t.aeads == nil || !now.Before(t.rotateAt)) {
+		t.aeads = append([]cipher.AEAD{ticketAEAD(authseed.Generate())}, t.aeads[:min(len(t.aeads), 1)]...)
+		t.rotateAt = now.Add(TicketLifetime)
+	}
+	return t.aeads
+}
+
+func (m *Machine) ticketAEADs() []cipher.AEAD {
+	if m.cfg.TicketKeys != nil {
+		return m.cfg.TicketKeys.current(m.env.Now())
+	}
+	return processTicketKeys.current(time.Now())
+}
+
+// ticketBinding is the associated data that ties a ticket to the key, server
+// name and agreement that made it.
+func (m *Machine) ticketBinding() []byte {
+	s := &m.state
+	b := append([]byte{ticketFormat}, s.KeyID[:]...)
+	b = append(append(b, byte(len(s.ServerName))), s.ServerName...)
+	return append(b, s.Agreement...)
+}
+
+func (m *Machine) issue() ([]byte, error) {
+	if !m.state.Resumed {
+		m.expiry = m.env.Now().Add(TicketLifetime)
+	}
+	ticket := make([]byte, ticketHead, ticketBytes)
+	ticket[0] = ticketFormat
+	if err := fillRandom(m.env.Rand, ticket[1:]); err != nil {
+		return nil, err
+	}
+	content := append(binary.BigEndian.AppendUint64(nil, uint64(m.expiry.Unix())), m.resumption[:]...)
+	return m.ticketAEADs()[0].Seal(ticket, ticket[1:], content, m.ticketBinding()), nil
+}
+
+// redeem returns the secret in a good ticket, and nil for any other.
+func (m *Machine) redeem(ticket []byte) (secret []byte) {
+	if !m.wantsTicket || len(ticket) != ticketBytes || ticket[0] != ticketFormat {
+		return nil
+	}
+	binding := m.ticketBinding()
+	for _, aead := range m.ticketAEADs() {
+		content, err := aead.Open(nil, ticket[1:ticketHead], ticket[ticketHead:], binding)
+		if err != nil {
+			continue
+		}
+		if m.expiry = time.Unix(int64(binary.BigEndian.Uint64(content)), 0); m.env.Now().Before(m.expiry) {
+			return content[8:]
+		}
+	}
+	return nil
+}
