@@ -140,10 +140,10 @@ func TPMState(lanes []TPM) (state []byte) {
 	return state
 }
 
-// RunVVTPM plays both sides of an agreement, the initiator drawing from
+// VVTPMRun plays both sides of an agreement, the initiator drawing from
 // rand[0] and the responder from rand[1], and returns every message and the
 // secret. It fails rather than send more than limit messages.
-func RunVVTPM(p TPMParams, seed [32]byte, rand [2]io.Reader, limit int) (messages [][]byte, secret []byte, err error) {
+func VVTPMRun(p TPMParams, seed [32]byte, rand [2]io.Reader, limit int) (messages [][]byte, secret []byte, err error) {
 	var parties [2][]TPM
 	for i := range parties {
 		if parties[i], err = NewVVTPM(p, rand[i]); err != nil {
@@ -174,8 +174,8 @@ func RunVVTPM(p TPMParams, seed [32]byte, rand [2]io.Reader, limit int) (message
 		}
 		messages = append(messages, slices.Concat([]byte{0}, answer, TPMOutputs(tau[sender]), tag))
 		if tag != nil && slices.Equal(tag, hash(receiver, 0, sender, r)[:16]) {
-			done := append([]byte{1}, hash(receiver, 1, receiver, r)[:16]...)
-			return append(messages, done), hash(receiver, 2, 0, r), nil
+			done := append([]byte{1}, hash(receiver, 0, sender, r)[16:]...)
+			return append(messages, done), hash(receiver, 1, 0, r), nil
 		}
 
 		for i := range x {

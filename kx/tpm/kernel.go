@@ -1,10 +1,6 @@
 package tpm
 
-import (
-	"math/bits"
-
-	"github.com/neuralkx/neuralkx/internal/isa"
-)
+import "github.com/neuralkx/neuralkx/internal/isa"
 
 const (
 	maxDepth = 7 // bits in MaxL
@@ -77,7 +73,7 @@ type job struct {
 	k, blocks            int
 	laneWords            int              // of weights
 	unitBytes, laneBytes int              // of inputs
-	limit                [maxDepth]uint64 // the bits of L, each as a mask
+	notL                 [maxDepth]uint64 // by bit of L: all ones where it is clear
 	reverse              [2]uint64        // by output bit: all ones to move against x
 }
 
@@ -92,8 +88,8 @@ func newJob(p Params, l layout) job {
 	for i := range j.valid {
 		j.valid[i] = 1<<max(0, p.N-64*(i%unitWords)) - 1
 	}
-	for q := range bits.Len(uint(p.L)) {
-		j.limit[q] = -uint64(p.L >> q & 1)
+	for q := range j.notL {
+		j.notL[q] = uint64(p.L>>q&1) - 1
 	}
 	switch p.Rule {
 	case Hebb:

@@ -23,19 +23,27 @@ var portableLoops = [maxDepth]loops{
 	{evaluate[[8]uint64], learn[[8]uint64]},
 }
 
-func asBlocks[B block](words []uint64) []B {
-	var b B
-	return unsafe.Slice((*B)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/len(b))
+// The inner loops use bare pointers, as the assembly does: slices cost more
+// registers than amd64 has. They run backwards, so that the block with padding
+// comes first.
+
+// word reads the inputs for block i.
+func word(x unsafe.Pointer, i int) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(x, 8*i))[:])
 }
 
 func evaluate[B block](j *job) {
 	weights, visit := asBlocks[B](j.weights), 0
+	valid := j.valid[j.blocks-1]
 	for round := range j.rounds {
+		unit := 0
 		for lane := range j.lanes {
-			x := j.inputs[(j.first+round*j.roundStep+lane*j.laneStep)*j.laneBytes:]
+			x := (j.first + round*j.roundStep + lane*j.laneStep) * j.laneBytes
 			var hidden uint32
 			for k := range j.k {
-				h := field(weights[(lane*j.k+k)*j.blocks:], x[k*j.unitBytes:], j.valid)
+				unit += j.blocks
+				h := field(&weights[unit-1], unsafe.Pointer(&j.inputs[x]), j.blocks-1, valid)
+				x += j.unitBytes
 				hidden |= uint32(h-1) >> 31 << (k & 7)
 				if j.keepFields {
 					j.fields[visit*j.k+k] = int32(h)
@@ -47,40 +55,42 @@ func evaluate[B block](j *job) {
 	}
 }
 
-// field is Σ w·x. Where that product is negative, complementing the magnitude
-// gives 2^depth - 1 - |w|, so popcounts and one correction give the sum.
-func field[B block](unit []B, x []byte, valid []uint64) (h int) {
-	unit = unit[:len(valid)]
-	for i := range unit {
-		w := &unit[i]
-		n := len(*w)
-		plane := func(p int) uint64 { return (*w)[p%n] }
-		t := (plane(0) ^ binary.LittleEndian.Uint64(x[8*i:8*i+8])) & valid[i]
-		h += bits.OnesCount64(plane(1)^t) - bits.OnesCount64(t)*(1<<(n-1)-1)
-		if n > 2 {
-			h += bits.OnesCount64(plane(2)^t) << 1
+func asBlocks[B block](words []uint64) []B {
+	var b B
+	return unsafe.Slice((*B)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/len(b))
+}
+
+// field is Σ w·x over the unit that ends with w, its block number i. Where the
+// product is negative, complementing the magnitude gives 2^depth - 1 - |w|, so
+// popcounts and one correction give the sum.
+func field[B block](w *B, x unsafe.Pointer, i int, valid uint64) (h int) {
+	n := len(*w)
+	t := ((*w)[0] ^ word(x, i)) & valid
+	for {
+		count := func(p int) {
+			if p < n {
+				h += bits.OnesCount64((*w)[p%n]^t) << (p - 1)
+			}
 		}
-		if n > 3 {
-			h += bits.OnesCount64(plane(3)^t) << 2
+		count(1)
+		count(2)
+		count(3)
+		count(4)
+		count(5)
+		count(6)
+		count(7)
+		h -= bits.OnesCount64(t) * (1<<(n-1) - 1)
+		if i--; i < 0 {
+			return h
 		}
-		if n > 4 {
-			h += bits.OnesCount64(plane(4)^t) << 3
-		}
-		if n > 5 {
-			h += bits.OnesCount64(plane(5)^t) << 4
-		}
-		if n > 6 {
-			h += bits.OnesCount64(plane(6)^t) << 5
-		}
-		if n > 7 {
-			h += bits.OnesCount64(plane(7)^t) << 6
-		}
+		w = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n))
+		t = (*w)[0] ^ word(x, i)
 	}
-	return h
 }
 
 func learn[B block](j *job) {
 	weights := asBlocks[B](j.weights)
+	valid := j.valid[j.blocks-1]
 	for round := range j.rounds {
 		for lane := range j.lanes {
 			at := j.first + round*j.roundStep + lane*j.laneStep
@@ -88,43 +98,44 @@ func learn[B block](j *job) {
 			if tau != j.b[at>>3]>>(at&7)&1 {
 				continue
 			}
-			x := j.inputs[at*j.laneBytes:]
+			x, unit := at*j.laneBytes, lane*j.k*j.blocks
 			stay := j.hidden[round*j.lanes+lane] ^ -tau
-			for k := range j.k {
-				move(weights[(lane*j.k+k)*j.blocks:], x[k*j.unitBytes:], j, j.reverse[tau], uint64(stay&1)-1)
+			for range j.k {
+				unit += j.blocks
+				moves := uint64(stay&1) - 1
+				move(&weights[unit-1], unsafe.Pointer(&j.inputs[x]), j.blocks-1, moves&valid, moves, j.reverse[tau], &j.notL)
+				x += j.unitBytes
 				stay >>= 1
 			}
 		}
 	}
 }
 
-// move adds x, reversed or not, to the weights that moves selects.
-func move[B block](unit []B, x []byte, j *job, reverse, moves uint64) {
-	valid := j.valid
-	unit = unit[:len(valid)]
-	for i := range unit {
-		w := &unit[i]
-		n := len(*w)
-		var large uint64 // |w| > 1
-		sign, low := (*w)[0], (*w)[1]
-		room := j.limit[0] &^ low // |w| < L, as a bit of L is missing
+// move adds x, reversed or not, to the unit that ends with w, its block number
+// i. The weights that move are those in carry for that block, and those in
+// moves for the others.
+func move[B block](w *B, x unsafe.Pointer, i int, carry, moves, reverse uint64, notL *[maxDepth]uint64) {
+	n := len(*w)
+	for {
+		var large uint64  // |w| > 1
+		full := (*w)[n-1] // |w| has every bit of L, so it is L
 		scan := func(p int) {
-			if p < n {
-				large |= (*w)[p%n]
-				room |= j.limit[p-1] &^ (*w)[p%n]
+			if p < n-1 {
+				full &= (*w)[p%n] | notL[p-1]
+				large |= (*w)[(p+1)%n]
 			}
 		}
+		scan(1)
 		scan(2)
 		scan(3)
 		scan(4)
 		scan(5)
 		scan(6)
-		scan(7)
 
-		against := sign ^ binary.LittleEndian.Uint64(x[8*i:8*i+8]) ^ reverse
-		carry := moves & valid[i] & (against | room)
-		(*w)[0] = sign ^ carry&against&^(large|(sign^low)) // 0 to -1 and back
-		shrink := against & (large | low)
+		against := (*w)[0] ^ word(x, i) ^ reverse
+		carry &= against | ^full
+		(*w)[0] ^= carry & against &^ (large | ((*w)[0] ^ (*w)[1])) // 0 to -1 and back
+		shrink := against & (large | (*w)[1])
 		ripple := func(p int) {
 			if p < n {
 				old := (*w)[p%n]
@@ -139,5 +150,9 @@ func move[B block](unit []B, x []byte, j *job, reverse, moves uint64) {
 		ripple(5)
 		ripple(6)
 		ripple(7)
+		if i--; i < 0 {
+			return
+		}
+		w, carry = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), moves
 	}
 }

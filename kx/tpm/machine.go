@@ -34,8 +34,9 @@ func New(p Params, rand io.Reader) (*Machine, error) {
 	return NewEnsemble(p, p.Lanes, rand)
 }
 
-// maxEnsembleBytes bounds the weights and the local fields of an ensemble.
-const maxEnsembleBytes = 1 << 30
+// maxEnsemble keeps the weights and local fields of an ensemble within 1 GiB,
+// by a count that is the same for every kernel.
+func (p Params) maxEnsemble() int { return 1 << 30 / (p.K * (p.N + 512 + 6*p.Batch)) }
 
 // NewEnsemble is like [New], but the machine has size lanes, which may be far
 // more than [MaxLanes]. They are meant to run on one [Inputs.Lane] of a
@@ -44,9 +45,7 @@ func NewEnsemble(p Params, size int, rand io.Reader) (*Machine, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	// Counted so that the limit is the same for every kernel.
-	laneBytes := p.K * (p.N + 512 + 5*p.Batch)
-	if most := maxEnsembleBytes / laneBytes; size < 1 || size > most {
+	if most := p.maxEnsemble(); size < 1 || size > most {
 		return nil, fmt.Errorf("an ensemble of %d is outside 1 to %d, the most for these parameters", size, most)
 	}
 	m := &Machine{params: p, kernel: newKernel(isa.Current(), p)}
@@ -61,14 +60,15 @@ func NewEnsemble(p Params, size int, rand io.Reader) (*Machine, error) {
 // Lanes is the number of lanes that m has now.
 func (m *Machine) Lanes() int { return m.job.lanes }
 
-// Resize drops the last lanes or adds lanes with zero weights. It allocates
-// only to exceed the largest size so far.
+// Resize drops the last lanes or adds lanes with zero weights, up to the most
+// that [NewEnsemble] allows. It allocates only to exceed the largest size so far.
 func (m *Machine) Resize(lanes int) {
+	checkIndex(lanes, m.params.maxEnsemble()+1)
 	j := &m.job
 	outputs := lanes * m.params.Batch
 	j.lanes = lanes
 	j.weights = resize(j.weights, lanes*j.laneWords)
-	j.hidden = resize(j.hidden, outputs+8) // pack reads whole words
+	j.hidden = resize(j.hidden, outputs)
 	m.packed = resize(m.packed, ceilDiv(outputs, 8))
 }
 
@@ -84,7 +84,7 @@ func resize[T any](s []T, n int) []T {
 func (m *Machine) Evaluate(x *Inputs) Outputs {
 	m.load(x)
 	m.job.keepFields = false
-	m.kernel.evaluate(&m.job)
+	m.run(m.kernel.evaluate)
 	return m.pack()
 }
 
@@ -95,7 +95,7 @@ func (m *Machine) EvaluateFields(x *Inputs) (Outputs, []int32) {
 	j := &m.job
 	n := j.rounds * j.lanes * j.k
 	j.fields, j.keepFields = resize(j.fields, n+spareFields), true
-	m.kernel.evaluate(j)
+	m.run(m.kernel.evaluate)
 	return m.pack(), j.fields[:n]
 }
 
@@ -103,9 +103,7 @@ func (m *Machine) EvaluateFields(x *Inputs) (Outputs, []int32) {
 // round·Lanes+lane. [Machine.Learn] uses them, so an attacker can write its
 // own guess there first. The slice has room for a whole batch, and is valid
 // until the next [Machine.Resize].
-func (m *Machine) Hidden() []Hidden {
-	return m.job.hidden[:m.job.lanes*m.params.Batch]
-}
+func (m *Machine) Hidden() []Hidden { return m.job.hidden }
 
 // Learn applies the rounds of x in order, given both partners' outputs for the
 // whole batch. Where those agree, each hidden unit that equals them moves its
@@ -116,8 +114,7 @@ func (m *Machine) Learn(x *Inputs, a, b Outputs) {
 		panic("tpm: too few outputs for the batch")
 	}
 	m.job.a, m.job.b = a, b
-	m.kernel.learn(&m.job)
-	m.job.a, m.job.b = nil, nil
+	m.run(m.kernel.learn)
 }
 
 // load points the job at x. Its check keeps the kernels within bounds.
@@ -130,20 +127,36 @@ func (m *Machine) load(x *Inputs) {
 	j.rounds, j.first, j.laneStep, j.roundStep = x.rounds, x.first, x.laneStep, x.lanes
 }
 
-// pack multiplies the hidden units into outputs, eight at a time.
+// run spares the kernels a machine without lanes.
+func (m *Machine) run(loop func(*job)) {
+	if m.job.lanes > 0 {
+		loop(&m.job)
+	}
+}
+
+// pack multiplies the hidden units into outputs.
 func (m *Machine) pack() Outputs {
-	n := uint(m.job.rounds * m.job.lanes)
-	out := m.packed[:(n+7)/8]
-	for i := range out {
-		h := binary.LittleEndian.Uint64(m.job.hidden[8*i:])
-		h ^= h >> 4
-		h ^= h >> 2
-		out[i] = gather(h ^ h>>1)
+	hidden := m.job.hidden[:m.job.rounds*m.job.lanes]
+	i := 0
+	for ; len(hidden) >= 8; hidden, i = hidden[8:], i+1 {
+		m.packed[i] = gather(parity(binary.LittleEndian.Uint64(hidden)))
 	}
-	if n%8 != 0 {
-		out[n/8] &= 1<<(n%8) - 1
+	if len(hidden) == 0 {
+		return m.packed[:i]
 	}
-	return out
+	var last uint64
+	for at, h := range hidden {
+		last |= parity(uint64(h)) & 1 << (at & 7)
+	}
+	m.packed[i] = byte(last)
+	return m.packed[:i+1]
+}
+
+// parity leaves the parity of each byte in its low bit.
+func parity(v uint64) uint64 {
+	v ^= v >> 4
+	v ^= v >> 2
+	return v ^ v>>1
 }
 
 const lowBits = 0x0101010101010101

@@ -8,9 +8,9 @@ import (
 
 func (k kernel) learn() {
 	w := k.begin("learn")
-	limit := make([]vector, k.depth-1) // the top bit of L is always set
-	for q := range limit {
-		limit[q] = k.broadcast(w.field("limit").Offset(8 * q))
+	notL := make([]vector, k.depth-1) // the top bit of L is always set
+	for q := range notL {
+		notL[q] = k.broadcast(w.field("notL").Offset(8 * q))
 	}
 	w.visits(func() {
 		tau := w.output("a")
@@ -38,7 +38,7 @@ func (k kernel) learn() {
 			VPSRAD(imm(31), moves, moves)
 			VPSRLD(imm(k.units()), moving, moving)
 			w.eachBlock(func(x vector, valid mem) {
-				w.step(x, reverse, k.apply(and, moves, valid), limit)
+				w.step(x, reverse, k.apply(and, moves, valid), notL)
 			})
 		})
 		Label("done")
@@ -60,24 +60,27 @@ func (w *walk) output(partner string) reg.GPVirtual {
 }
 
 // step moves the weights of one block that carry selects.
-func (w *walk) step(x, reverse, carry vector, limit []vector) {
+func (w *walk) step(x, reverse, carry vector, notL []vector) {
 	sign, against := w.load(w.signs()), x
 	w.fold(against, xor, xor, reverse, sign)
 
 	// A weight is stuck if it has every bit of L and would grow.
-	low := w.load(w.magnitudes(0))
-	free, plane := w.load(against), low
+	planes := make([]vector, w.depth)
+	top := w.depth - 1
+	planes[top] = w.load(w.magnitudes(top))
+	stuck := w.apply(notAnd, against, planes[top])
 	var large vector // |w| > 1
-	for q, bit := range limit {
-		w.fold(free, or, notAnd, plane, bit)
-		plane = w.load(w.magnitudes(q + 1))
+	for q := top; q > 0; q-- {
 		if large == nil {
-			large = plane
+			large = planes[q]
 		} else {
-			large = w.apply(or, large, plane)
+			large = w.apply(or, large, planes[q])
 		}
+		planes[q-1] = w.load(w.magnitudes(q - 1))
+		w.fold(stuck, and, or, planes[q-1], notL[q-1])
 	}
-	w.fold(carry, notAnd, notAnd, free, plane)
+	w.into(carry, notAnd, stuck, carry)
+	low := planes[0]
 	if large == nil {
 		large = w.zero()
 	}

@@ -1,0 +1,188 @@
+package kx_test
+
+import (
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/iotest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/internal/isa"
+	"github.com/neuralkx/neuralkx/internal/literal"
+	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/kx/kxtest"
+	"github.com/neuralkx/neuralkx/kx/tpm"
+)
+
+func mustVVTPM(t testing.TB, p tpm.Params) kx.KeyAgreement {
+	a, err := kx.VVTPM(p)
+	require.NoError(t, err)
+	return a
+}
+
+func vvtpmRand(n int) *rand.ChaCha8 { return rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}) }
+
+// startVVTPM starts both sides, each on its own seed and vvtpmRand(role).
+func startVVTPM(t testing.TB, a kx.KeyAgreement, seeds ...[32]byte) (sides [2]kx.Exchange) {
+	for i := range sides {
+		var err error
+		sides[i], err = a.Start(kx.Role(i), seeds[i], vvtpmRand(i))
+		require.NoError(t, err)
+	}
+	return sides
+}
+
+// playVVTPM passes messages until a side fails or has nothing more to say.
+func playVVTPM(sides [2]kx.Exchange) (messages [][]byte, secrets [2][]byte, err error) {
+	var message []byte
+	for i := 0; ; i = 1 - i {
+		if message, secrets[i], err = sides[i].Next(message); err != nil || len(message) == 0 {
+			return messages, secrets, err
+		}
+		messages = append(messages, slices.Clone(message))
+	}
+}
+
+func TestVVTPMConforms(t *testing.T) {
+	for _, p := range []tpm.Params{{}, {N: 101, L: 3, Lanes: 1, Batch: 1, Rule: tpm.Hebb}, {N: 300, L: 4, Lanes: 2, Batch: 7}} {
+		a := mustVVTPM(t, p)
+		t.Run(a.Name(), func(t *testing.T) { kxtest.Run(t, a) })
+	}
+}
+
+func TestVVTPMParameters(t *testing.T) {
+	const name = "vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk"
+	assert.Equal(t, name, kx.DefaultVVTPM().Name())
+	assert.Equal(t, name, mustVVTPM(t, tpm.Params{}).Name())
+	assert.Equal(t, kx.Limits{Messages: 456, MessageBytes: 401}, kx.LimitsOf(kx.DefaultVVTPM()))
+
+	p := tpm.Params{K: 2, N: 10_000, L: 127, Lanes: 64, Batch: 100, Rule: tpm.AntiHebb}
+	a := mustVVTPM(t, p)
+	assert.Equal(t, "vvtpm:k=2,n=10000,l=127,lanes=64,batch=100,rule=antihebb", a.Name())
+	assert.Equal(t, p, a.(interface{ Params() tpm.Params }).Params())
+
+	_, err := kx.VVTPM(tpm.Params{L: 128})
+	assert.ErrorIs(t, err, kx.ErrParameter)
+	assert.ErrorContains(t, err, "127")
+}
+
+func TestVVTPMAtItsLimits(t *testing.T) {
+	for _, p := range []tpm.Params{{N: 10_000}, {Lanes: 64}, {L: 127, Batch: 1 << 16}, {K: 1, N: 1, L: 1, Lanes: 1, Batch: 1}} {
+		if testing.Short() && p.Batch != 1 {
+			continue
+		}
+		_, err := kxtest.Agree(mustVVTPM(t, p), [32]byte{}, vvtpmRand(0))
+		assert.NoError(t, err, "%+v", p)
+	}
+}
+
+func TestVVTPMMatchesLiteral(t *testing.T) {
+	for i, p := range []tpm.Params{
+		{K: 3, N: 128, L: 6, Lanes: 3, Batch: 100},
+		{K: 3, N: 101, L: 3, Lanes: 1, Batch: 1, Rule: tpm.Hebb},
+		{K: 3, N: 260, L: 2, Lanes: 2, Batch: 3, Rule: tpm.AntiHebb},
+		{K: 2, N: 64, L: 2, Lanes: 5, Batch: 8},
+		{K: 3, N: 33, L: 6, Lanes: 1, Batch: 63},
+		{K: 3, N: 33, L: 6, Lanes: 1, Batch: 64},
+		{K: 1, N: 513, L: 1, Lanes: 9, Batch: 1},
+	} {
+		a, seed := mustVVTPM(t, p), [32]byte{byte(i)}
+		want, secret, err := literal.VVTPMRun(
+			literal.TPMParams{K: p.K, N: p.N, L: p.L, Lanes: p.Lanes, Batch: p.Batch, Rule: p.Rule.String()},
+			seed, [2]io.Reader{vvtpmRand(0), vvtpmRand(1)}, kx.LimitsOf(a).Messages)
+		require.NoError(t, err)
+		for _, set := range isa.Available() {
+			t.Run(a.Name()+"/"+set.String(), func(t *testing.T) {
+				defer isa.Use(set)()
+				messages, secrets, err := playVVTPM(startVVTPM(t, a, seed, seed))
+				require.NoError(t, err)
+				assert.Equal(t, want, messages)
+				assert.Equal(t, [2][]byte{secret, secret}, secrets)
+			})
+		}
+	}
+}
+
+func TestVVTPMMeanMessages(t *testing.T) {
+	runs, total := 40, 0
+	if testing.Short() {
+		runs = 10
+	}
+	random := vvtpmRand(0)
+	for i := range runs {
+		result, err := kxtest.Agree(kx.DefaultVVTPM(), [32]byte{byte(i)}, random)
+		require.NoError(t, err)
+		total += result.Messages
+	}
+	// 28.4 batches, then a tag and its answer. One run deviates by about 6.
+	assert.InDelta(t, 28.4+2, float64(total)/float64(runs), 3*6/math.Sqrt(float64(runs)))
+}
+
+func TestVVTPMTagsAreRare(t *testing.T) {
+	a := mustVVTPM(t, tpm.Params{Batch: 1})
+	messages, _, err := playVVTPM(startVVTPM(t, a, [32]byte{}, [32]byte{}))
+	require.NoError(t, err)
+	tags := slices.DeleteFunc(slices.Clone(messages), func(m []byte) bool { return len(m) < 16 })
+	assert.Less(t, len(tags), len(messages)/200)
+}
+
+func TestVVTPMDifferentSeedsNeverAgree(t *testing.T) {
+	for i, p := range []tpm.Params{{}, {L: 3, Batch: 1}, {K: 1, N: 1, L: 1, Lanes: 1, Batch: 8}} {
+		a := mustVVTPM(t, p)
+		messages, secrets, err := playVVTPM(startVVTPM(t, a, [32]byte{byte(i)}, [32]byte{byte(i), 1}))
+		assert.ErrorIs(t, err, kx.ErrNoSync)
+		assert.Equal(t, [2][]byte{}, secrets)
+		assert.InDelta(t, kx.LimitsOf(a).Messages-1, len(messages), 1)
+	}
+}
+
+func TestVVTPMRefusesSpareBits(t *testing.T) {
+	sides := startVVTPM(t, mustVVTPM(t, tpm.Params{Batch: 1}), [32]byte{}, [32]byte{})
+	message, _, err := sides[0].Next(nil)
+	require.NoError(t, err)
+	message[1] |= 1 << 3
+	_, _, err = sides[1].Next(message)
+	assert.ErrorIs(t, err, kx.ErrMessage)
+}
+
+func TestVVTPMReportsBrokenRand(t *testing.T) {
+	_, err := kx.DefaultVVTPM().Start(kx.Initiator, [32]byte{}, iotest.ErrReader(io.ErrClosedPipe))
+	assert.ErrorIs(t, err, io.ErrClosedPipe)
+}
+
+func TestVVTPMRoundsDoNotAllocate(t *testing.T) {
+	for _, batch := range []int{1, 64} { // without and with tags
+		sides := startVVTPM(t, mustVVTPM(t, tpm.Params{Batch: batch}), [32]byte{}, [32]byte{1})
+		var message []byte
+		var err error
+		assert.Zero(t, testing.AllocsPerRun(1, func() {
+			for i := 0; i < 100 && err == nil; i++ {
+				message, _, err = sides[i%2].Next(message)
+			}
+		}))
+		require.NoError(t, err)
+	}
+}
+
+// BenchmarkVVTPM times whole agreements, both sides in one process.
+func BenchmarkVVTPM(b *testing.B) {
+	for _, p := range []tpm.Params{{}, {N: 1000, L: 20, Batch: 1}} {
+		a := mustVVTPM(b, p)
+		b.Run(a.Name(), func(b *testing.B) {
+			random, messages := vvtpmRand(0), 0
+			var seed [32]byte
+			for b.Loop() {
+				random.Read(seed[:])
+				result, err := kxtest.Agree(a, seed, random)
+				require.NoError(b, err)
+				messages += result.Messages
+			}
+			b.ReportMetric(float64(messages)/float64(b.N), "messages/op")
+			b.ReportMetric(float64(b.Elapsed())/float64(messages), "ns/message")
+		})
+	}
+}
