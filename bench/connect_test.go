@@ -1,0 +1,209 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/kx"
+)
+
+// serveOneByte echoes a byte on each connection of l, and closes it.
+func serveOneByte(l net.Listener, secure func(net.Conn) (net.Conn, error)) {
+	for {
+		raw, err := l.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			c, err := secure(raw)
+			if err != nil {
+				raw.Close() // which fails the client
+				return
+			}
+			defer c.Close()
+			var b [1]byte
+			if _, err := io.ReadFull(c, b[:]); err == nil {
+				_, _ = c.Write(b[:])
+			}
+		}()
+	}
+}
+
+// exchangeOneByte is the client of serveOneByte.
+func exchangeOneByte(c net.Conn) error {
+	defer c.Close()
+	var b [1]byte
+	if _, err := c.Write(b[:]); err != nil {
+		return err
+	}
+	_, err := io.ReadFull(c, b[:])
+	return err
+}
+
+// connector starts a server, and returns what connects to it, exchanges a byte
+// and closes. It has done so twice, to be sure of resumption.
+func connector(b *testing.B, ch channel, link func(net.Conn) net.Conn) func() error {
+	l := loopback.Listen(b)
+	go serveOneByte(l, func(raw net.Conn) (net.Conn, error) { return ch.server(link(raw)) })
+	var warm bool
+	connect := func() error {
+		raw, err := net.Dial("tcp", l.Addr().String())
+		if err != nil {
+			return err
+		}
+		c, err := ch.client(link(raw))
+		if err != nil {
+			return err
+		}
+		if warm && ch.resumed != nil && !ch.resumed(c) {
+			return fmt.Errorf("%s did not resume", ch.name)
+		}
+		return exchangeOneByte(c)
+	}
+	require.NoError(b, connect())
+	warm = true
+	require.NoError(b, connect())
+	return connect
+}
+
+func direct(c net.Conn) net.Conn { return c }
+
+func loop(b *testing.B, op func() error) {
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := op(); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+func eachChannel(b *testing.B, channels []channel, run func(*testing.B, channel)) {
+	for _, ch := range channels {
+		b.Run("impl="+ch.name, func(b *testing.B) { run(b, ch) })
+	}
+}
+
+func rivals(b *testing.B) []channel {
+	return []channel{
+		ours("neuralkx", conn.Config{}), oursResumed(),
+		stdTLS(b, true, false), stdTLS(b, true, true), stdTLS(b, false, false), stdTLS(b, false, true),
+		noiseNNpsk0(),
+	}
+}
+
+func oursVVTPM() channel {
+	return ours("neuralkx-vvtpm", conn.Config{Agreements: []kx.KeyAgreement{kx.DefaultVVTPM()}})
+}
+
+// BenchmarkConnect dials, shakes hands, exchanges a byte and closes.
+func BenchmarkConnect(b *testing.B) {
+	eachChannel(b, append(rivals(b),
+		plainTCP(), oursVVTPM(),
+		ours("neuralkx-X25519", conn.Config{Hybrid: conn.X25519}),
+		ours("neuralkx-InsecureNeuralOnly", conn.Config{Hybrid: conn.InsecureNeuralOnly}),
+		ours("neuralkx-chacha", conn.Config{Ciphers: []conn.Cipher{conn.ChaCha20Poly1305}}),
+	), func(b *testing.B, ch channel) { loop(b, connector(b, ch, direct)) })
+}
+
+// BenchmarkConnectParallel keeps every core busy with connections.
+func BenchmarkConnectParallel(b *testing.B) {
+	eachChannel(b, rivals(b), func(b *testing.B, ch channel) {
+		connect := connector(b, ch, direct)
+		b.SetParallelism(4)
+		b.ResetTimer()
+		b.RunParallel(func(pb *testing.PB) {
+			for pb.Next() {
+				if err := connect(); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	})
+}
+
+// BenchmarkConnectDelayed has a round trip of 20 ms, TCP's own handshake aside.
+func BenchmarkConnectDelayed(b *testing.B) {
+	eachChannel(b, append(rivals(b), oursVVTPM()), func(b *testing.B, ch channel) {
+		loop(b, connector(b, ch, func(c net.Conn) net.Conn { return delay(c, 10*time.Millisecond) }))
+	})
+}
+
+// delayed delivers each write, and the close, late, without holding up the next.
+type delayed struct {
+	net.Conn
+	by    time.Duration
+	queue chan packet
+}
+
+type packet struct {
+	due  time.Time
+	data []byte // nil to close
+}
+
+func delay(c net.Conn, by time.Duration) net.Conn {
+	d := &delayed{c, by, make(chan packet, 64)}
+	go func() {
+		for p := range d.queue {
+			time.Sleep(time.Until(p.due))
+			if p.data == nil {
+				c.Close()
+				return
+			}
+			_, _ = c.Write(p.data) // a loss fails the reader
+		}
+	}()
+	return d
+}
+
+func (d *delayed) Write(p []byte) (int, error) {
+	d.queue <- packet{time.Now().Add(d.by), append([]byte{}, p...)}
+	return len(p), nil
+}
+
+func (d *delayed) Close() error {
+	d.queue <- packet{due: time.Now().Add(d.by)}
+	return nil
+}
+
+// BenchmarkManyKeys connects with the last of a server's keys, through Dial and
+// either Listen, which indexes the keys, or Upgrade, which has to scan them.
+func BenchmarkManyKeys(b *testing.B) {
+	keys := make([]authseed.Key, 100_000)
+	for i := range keys {
+		keys[i] = authseed.Generate()
+	}
+	for _, n := range []int{1, len(keys)} {
+		for _, impl := range []string{"Listen", "Upgrade"} {
+			b.Run(fmt.Sprintf("keys=%d/impl=%s", n, impl), func(b *testing.B) {
+				server := conn.Config{Keys: keys[:n]}
+				l, ch := loopback.Listen(b), ours(impl, server)
+				if impl == "Listen" {
+					var err error
+					l, err = conn.NewListener(l, &server)
+					require.NoError(b, err)
+					defer l.Close()
+					ch = plainTCP()
+				}
+				go serveOneByte(l, ch.server)
+				client := &conn.Config{Keys: keys[n-1 : n]}
+				loop(b, func() error {
+					c, err := conn.Dial(context.Background(), "tcp", l.Addr().String(), client)
+					if err != nil {
+						return err
+					}
+					return exchangeOneByte(c)
+				})
+			})
+		}
+	}
+}

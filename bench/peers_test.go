@@ -1,0 +1,173 @@
+package bench
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/flynn/noise"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+)
+
+// A channel is one way to secure a stream. Its functions finish the handshake.
+type channel struct {
+	name           string
+	client, server func(net.Conn) (net.Conn, error)
+	resumed        func(net.Conn) bool // nil unless it should resume
+}
+
+func plainTCP() channel {
+	same := func(c net.Conn) (net.Conn, error) { return c, nil }
+	return channel{name: "tcp", client: same, server: same}
+}
+
+// ours has the defaults, but for what cfg sets.
+func ours(name string, cfg conn.Config) channel {
+	if cfg.Keys == nil {
+		cfg.Keys = []authseed.Key{authseed.Generate()}
+	}
+	side := func(role conn.Role) func(net.Conn) (net.Conn, error) {
+		return func(raw net.Conn) (net.Conn, error) { return conn.Upgrade(context.Background(), raw, role, &cfg) }
+	}
+	ch := channel{name: name, client: side(conn.Client), server: side(conn.Server)}
+	if cfg.SessionCache != nil {
+		ch.resumed = func(c net.Conn) bool { return c.(*conn.Conn).State().Resumed }
+	}
+	return ch
+}
+
+func oursResumed() channel {
+	return ours("neuralkx-resumed", conn.Config{SessionCache: conn.NewSessionCache(1)})
+}
+
+// stdTLS is crypto/tls with its defaults, and P-256 certificates signed by one
+// authority.
+func stdTLS(tb testing.TB, mutual, resume bool) channel {
+	authority := certificate(tb, nil)
+	roots := x509.NewCertPool()
+	roots.AddCert(authority.Leaf)
+	client := &tls.Config{RootCAs: roots, ServerName: "bench.test"}
+	server := &tls.Config{Certificates: []tls.Certificate{certificate(tb, &authority)}}
+	ch := channel{name: "tls-server-only"}
+	if mutual {
+		ch.name = "tls-mutual"
+		client.Certificates = []tls.Certificate{certificate(tb, &authority)}
+		server.ClientAuth, server.ClientCAs = tls.RequireAndVerifyClientCert, roots
+	}
+	if resume {
+		ch.name += "-resumed"
+		client.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+		ch.resumed = func(c net.Conn) bool { return c.(*tls.Conn).ConnectionState().DidResume }
+	}
+	shake := func(c *tls.Conn) (net.Conn, error) { return c, c.Handshake() }
+	ch.client = func(raw net.Conn) (net.Conn, error) { return shake(tls.Client(raw, client)) }
+	ch.server = func(raw net.Conn) (net.Conn, error) { return shake(tls.Server(raw, server)) }
+	return ch
+}
+
+// certificate makes an authority's own if parent is nil.
+func certificate(tb testing.TB, parent *tls.Certificate) tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(tb, err)
+	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
+	if parent == nil {
+		template.Subject.CommonName = "authority"
+		template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign
+		parent = &tls.Certificate{Leaf: template, PrivateKey: key}
+	} else {
+		template.DNSNames = []string{"bench.test"}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
+	require.NoError(tb, err)
+	leaf, err := x509.ParseCertificate(der)
+	require.NoError(tb, err)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
+}
+
+// noiseNNpsk0 is flynn/noise with X25519, AES-GCM and SHA-256.
+func noiseNNpsk0() channel {
+	psk := authseed.Generate().Bytes()
+	suite := noise.NewCipherSuite(noise.DH25519, noise.CipherAESGCM, noise.HashSHA256)
+	side := func(initiator bool) func(net.Conn) (net.Conn, error) {
+		return func(raw net.Conn) (net.Conn, error) {
+			h, err := noise.NewHandshakeState(noise.Config{
+				CipherSuite: suite, Pattern: noise.HandshakeNN, Initiator: initiator, PresharedKey: psk,
+			})
+			c := &noiseConn{Conn: raw}
+			for speak := initiator; err == nil && c.send == nil; speak = !speak {
+				err = c.shake(h, speak)
+			}
+			if !initiator {
+				c.send, c.receive = c.receive, c.send
+			}
+			return c, err
+		}
+	}
+	return channel{name: "noise-NNpsk0", client: side(true), server: side(false)}
+}
+
+// noiseConn is the least that makes a stream of Noise's messages: it carries
+// short ones only, each behind its length, and has no authenticated close.
+type noiseConn struct {
+	net.Conn
+	send, receive *noise.CipherState
+	buf           [256]byte
+}
+
+func (c *noiseConn) shake(h *noise.HandshakeState, speak bool) (err error) {
+	var msg []byte
+	if speak {
+		if msg, c.send, c.receive, err = h.WriteMessage(c.buf[:2], nil); err != nil {
+			return err
+		}
+		return c.writeFramed(msg)
+	}
+	if msg, err = c.readFramed(); err == nil {
+		_, c.send, c.receive, err = h.ReadMessage(nil, msg)
+	}
+	return err
+}
+
+func (c *noiseConn) writeFramed(frame []byte) error {
+	binary.BigEndian.PutUint16(frame, uint16(len(frame)-2))
+	_, err := c.Conn.Write(frame)
+	return err
+}
+
+// readFramed relies on the sides taking turns, so that one read is enough.
+func (c *noiseConn) readFramed() ([]byte, error) {
+	n, err := io.ReadAtLeast(c.Conn, c.buf[:], 2)
+	if err != nil {
+		return nil, err
+	}
+	end := 2 + int(binary.BigEndian.Uint16(c.buf[:]))
+	_, err = io.ReadFull(c.Conn, c.buf[n:end])
+	return c.buf[2:end], err
+}
+
+func (c *noiseConn) Write(p []byte) (int, error) {
+	frame, err := c.send.Encrypt(c.buf[:2], nil, p)
+	if err != nil {
+		return 0, err
+	}
+	return len(p), c.writeFramed(frame)
+}
+
+func (c *noiseConn) Read(p []byte) (int, error) {
+	msg, err := c.readFramed()
+	if err == nil {
+		p, err = c.receive.Decrypt(p[:0], nil, msg)
+	}
+	return len(p), err
+}
