@@ -7,6 +7,8 @@ import (
 
 	"github.com/cloudflare/circl/dh/x25519"
 	"github.com/cloudflare/circl/kem/mlkem/mlkem768"
+
+	"github.com/neuralkx/neuralkx/internal/isa"
 )
 
 // A Hybrid is the ephemeral key share beside the agreement. The modes are in
@@ -71,6 +73,7 @@ func (k *keyShare) offer(rand io.Reader) (share []byte, err error) {
 		public, k.lattice = mlkem768.NewKeyFromSeed(seed[:])
 		share = make([]byte, mlkem768.PublicKeySize, mlkem768.PublicKeySize+x25519.Size)
 		public.Pack(share)
+		isa.ZeroUpper()
 	}
 	return k.appendPoint(share, rand)
 }
@@ -93,6 +96,7 @@ func (k *keyShare) answer(offer []byte, rand io.Reader) (share, secret []byte, e
 		share = make([]byte, mlkem768.CiphertextSize, mlkem768.CiphertextSize+x25519.Size)
 		secret = make([]byte, mlkem768.SharedKeySize)
 		public.EncapsulateTo(share, secret, seed[:])
+		isa.ZeroUpper()
 	}
 	if share, err = k.appendPoint(share, rand); err != nil {
 		return nil, nil, err
@@ -110,6 +114,7 @@ func (k *keyShare) finish(answer []byte) (secret []byte, err error) {
 	if k.mode == X25519MLKEM768 {
 		secret = make([]byte, mlkem768.SharedKeySize)
 		k.lattice.DecapsulateTo(secret, lattice)
+		isa.ZeroUpper()
 	}
 	return k.appendShared(secret, point)
 }

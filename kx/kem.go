@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/cloudflare/circl/kem"
+
+	"github.com/neuralkx/neuralkx/internal/isa"
 )
 
 // FromKEM makes an agreement of two messages from a key encapsulation
@@ -49,6 +51,7 @@ func (e *kemExchange) Next(in []byte) (out, secret []byte, err error) {
 		return nil, nil, fmt.Errorf("%w: the exchange is over", ErrMessage)
 	}
 	e.step = nil
+	defer isa.ZeroUpper()
 	if out, secret, err = step(in); err != nil {
 		return nil, nil, fmt.Errorf("%w: %w", ErrMessage, err)
 	}

@@ -15,3 +15,13 @@ func best() Set {
 	}
 	return AVX512
 }
+
+// ZeroUpper is for after assembly that leaves the upper halves of the vector
+// registers in use, as circl's ML-KEM does. Until they are cleared, each switch
+// between AVX and SSE instructions stalls, and crypto/sha256 switches in every
+// block: it runs some twenty times slower.
+func ZeroUpper() {
+	if cpu.X86.HasAVX {
+		vzeroupper()
+	}
+}

@@ -3,3 +3,6 @@
 package isa
 
 func best() Set { return Portable }
+
+// ZeroUpper has work to do only on amd64.
+func ZeroUpper() {}
