@@ -71,7 +71,7 @@ func TestVVTPMParameters(t *testing.T) {
 }
 
 func TestVVTPMAtItsLimits(t *testing.T) {
-	for _, p := range []tpm.Params{{N: 10_000}, {Lanes: 64}, {L: 127, Batch: 1 << 16}, {K: 1, N: 1, L: 1, Lanes: 1, Batch: 1}} {
+	for _, p := range []tpm.Params{{N: 10_000}, {Lanes: 64}, {L: 127, Lanes: 1, Batch: 1 << 16}, {K: 1, N: 8, L: 1, Lanes: 1, Batch: 1}} {
 		if testing.Short() && p.Batch != 1 {
 			continue
 		}

@@ -3,8 +3,8 @@ package tpm
 import "github.com/neuralkx/neuralkx/authseed"
 
 const (
-	// readAhead is the least that a Source generates at once: AES-CTR reaches
-	// its full speed only on some kilobytes.
+	// readAhead is the unit in which a Source generates: AES-CTR reaches its
+	// full speed only on some kilobytes of whole blocks.
 	readAhead = 4096
 	// overread is how far past its last input a kernel may load.
 	overread = 64
@@ -15,7 +15,7 @@ const (
 type Source struct {
 	stream     *authseed.Stream
 	batchBytes int
-	buffer     []byte // whole batches, then overread bytes
+	next, end  int // bound what is generated and still unused
 	batch      Inputs
 }
 
@@ -25,13 +25,11 @@ func NewSource(p Params, seed [32]byte) (*Source, error) {
 		return nil, err
 	}
 	size := p.Batch * p.Lanes * p.laneBytes()
-	buffer := make([]byte, ceilDiv(readAhead, size)*size+overread)
 	return &Source{
 		stream:     authseed.NewStream(seed, 0),
 		batchBytes: size,
-		buffer:     buffer,
 		batch: Inputs{
-			buffer: buffer, offset: len(buffer), k: p.K, n: p.N,
+			buffer: make([]byte, size+readAhead+overread), k: p.K, n: p.N,
 			outputs: p.Batch * p.Lanes, lanes: p.Lanes, rounds: p.Batch, laneStep: 1,
 		},
 	}, nil
@@ -39,11 +37,14 @@ func NewSource(p Params, seed [32]byte) (*Source, error) {
 
 // Next returns the next batch, valid until the next call.
 func (s *Source) Next() *Inputs {
-	s.batch.offset += s.batchBytes
-	if end := len(s.buffer) - overread; s.batch.offset >= end {
-		s.stream.Fill(s.buffer[:end])
-		s.batch.offset = 0
+	if s.end-s.next < s.batchBytes {
+		buffer := s.batch.buffer
+		kept := copy(buffer, buffer[s.next:s.end])
+		s.next, s.end = 0, kept+ceilDiv(s.batchBytes-kept, readAhead)*readAhead
+		s.stream.Fill(buffer[kept:s.end])
 	}
+	s.batch.offset = s.next
+	s.next += s.batchBytes
 	return &s.batch
 }
 

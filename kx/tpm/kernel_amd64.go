@@ -47,6 +47,8 @@ var vectorTable = map[vectorKey]loops{
 	{isa.AVX512, true, 7}:  {evaluateAVX512Narrow7, learnAVX512Narrow7},
 }
 
+func tabulate(tables, signs *uint64, width, depth int)
+func lookUp(l *lookup)
 func evaluateAVX2Wide1(j *job)
 func learnAVX2Wide1(j *job)
 func evaluateAVX2Wide2(j *job)

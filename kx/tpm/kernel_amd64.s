@@ -30,6 +30,92 @@ DATA nibbleCounts<>+72(SB)/4, $0x30202010
 DATA nibbleCounts<>+76(SB)/4, $0x40303020
 GLOBL nibbleCounts<>(SB), RODATA|NOPTR, $80
 
+DATA nibbleShifts<>+0(SB)/4, $0x00000000
+DATA nibbleShifts<>+4(SB)/4, $0x00000000
+DATA nibbleShifts<>+8(SB)/4, $0x00000000
+DATA nibbleShifts<>+12(SB)/4, $0x00000000
+DATA nibbleShifts<>+16(SB)/4, $0x00000004
+DATA nibbleShifts<>+20(SB)/4, $0x00000000
+DATA nibbleShifts<>+24(SB)/4, $0x00000004
+DATA nibbleShifts<>+28(SB)/4, $0x00000000
+GLOBL nibbleShifts<>(SB), RODATA|NOPTR, $32
+
+DATA allNibbles<>+0(SB)/4, $0x03020100
+DATA allNibbles<>+4(SB)/4, $0x07060504
+DATA allNibbles<>+8(SB)/4, $0x0b0a0908
+DATA allNibbles<>+12(SB)/4, $0x0f0e0d0c
+DATA allNibbles<>+16(SB)/4, $0x03020100
+DATA allNibbles<>+20(SB)/4, $0x07060504
+DATA allNibbles<>+24(SB)/4, $0x0b0a0908
+DATA allNibbles<>+28(SB)/4, $0x0f0e0d0c
+GLOBL allNibbles<>(SB), RODATA|NOPTR, $32
+
+DATA bytePicks<>+0(SB)/4, $0x00000000
+DATA bytePicks<>+4(SB)/4, $0x00000000
+DATA bytePicks<>+8(SB)/4, $0x00000000
+DATA bytePicks<>+12(SB)/4, $0x00000000
+DATA bytePicks<>+16(SB)/4, $0x00000000
+DATA bytePicks<>+20(SB)/4, $0x00000000
+DATA bytePicks<>+24(SB)/4, $0x00000000
+DATA bytePicks<>+28(SB)/4, $0x00000000
+DATA bytePicks<>+32(SB)/4, $0x01010101
+DATA bytePicks<>+36(SB)/4, $0x01010101
+DATA bytePicks<>+40(SB)/4, $0x01010101
+DATA bytePicks<>+44(SB)/4, $0x01010101
+DATA bytePicks<>+48(SB)/4, $0x01010101
+DATA bytePicks<>+52(SB)/4, $0x01010101
+DATA bytePicks<>+56(SB)/4, $0x01010101
+DATA bytePicks<>+60(SB)/4, $0x01010101
+DATA bytePicks<>+64(SB)/4, $0x02020202
+DATA bytePicks<>+68(SB)/4, $0x02020202
+DATA bytePicks<>+72(SB)/4, $0x02020202
+DATA bytePicks<>+76(SB)/4, $0x02020202
+DATA bytePicks<>+80(SB)/4, $0x02020202
+DATA bytePicks<>+84(SB)/4, $0x02020202
+DATA bytePicks<>+88(SB)/4, $0x02020202
+DATA bytePicks<>+92(SB)/4, $0x02020202
+DATA bytePicks<>+96(SB)/4, $0x03030303
+DATA bytePicks<>+100(SB)/4, $0x03030303
+DATA bytePicks<>+104(SB)/4, $0x03030303
+DATA bytePicks<>+108(SB)/4, $0x03030303
+DATA bytePicks<>+112(SB)/4, $0x03030303
+DATA bytePicks<>+116(SB)/4, $0x03030303
+DATA bytePicks<>+120(SB)/4, $0x03030303
+DATA bytePicks<>+124(SB)/4, $0x03030303
+DATA bytePicks<>+128(SB)/4, $0x04040404
+DATA bytePicks<>+132(SB)/4, $0x04040404
+DATA bytePicks<>+136(SB)/4, $0x04040404
+DATA bytePicks<>+140(SB)/4, $0x04040404
+DATA bytePicks<>+144(SB)/4, $0x04040404
+DATA bytePicks<>+148(SB)/4, $0x04040404
+DATA bytePicks<>+152(SB)/4, $0x04040404
+DATA bytePicks<>+156(SB)/4, $0x04040404
+DATA bytePicks<>+160(SB)/4, $0x05050505
+DATA bytePicks<>+164(SB)/4, $0x05050505
+DATA bytePicks<>+168(SB)/4, $0x05050505
+DATA bytePicks<>+172(SB)/4, $0x05050505
+DATA bytePicks<>+176(SB)/4, $0x05050505
+DATA bytePicks<>+180(SB)/4, $0x05050505
+DATA bytePicks<>+184(SB)/4, $0x05050505
+DATA bytePicks<>+188(SB)/4, $0x05050505
+DATA bytePicks<>+192(SB)/4, $0x06060606
+DATA bytePicks<>+196(SB)/4, $0x06060606
+DATA bytePicks<>+200(SB)/4, $0x06060606
+DATA bytePicks<>+204(SB)/4, $0x06060606
+DATA bytePicks<>+208(SB)/4, $0x06060606
+DATA bytePicks<>+212(SB)/4, $0x06060606
+DATA bytePicks<>+216(SB)/4, $0x06060606
+DATA bytePicks<>+220(SB)/4, $0x06060606
+DATA bytePicks<>+224(SB)/4, $0x07070707
+DATA bytePicks<>+228(SB)/4, $0x07070707
+DATA bytePicks<>+232(SB)/4, $0x07070707
+DATA bytePicks<>+236(SB)/4, $0x07070707
+DATA bytePicks<>+240(SB)/4, $0x07070707
+DATA bytePicks<>+244(SB)/4, $0x07070707
+DATA bytePicks<>+248(SB)/4, $0x07070707
+DATA bytePicks<>+252(SB)/4, $0x07070707
+GLOBL bytePicks<>(SB), RODATA|NOPTR, $256
+
 DATA unitShifts<>+0(SB)/4, $0x0000001f
 DATA unitShifts<>+4(SB)/4, $0x0000001f
 DATA unitShifts<>+8(SB)/4, $0x0000001f
@@ -65,6 +151,346 @@ DATA unitFields<>+52(SB)/4, $0x00000004
 DATA unitFields<>+56(SB)/4, $0x00000008
 DATA unitFields<>+60(SB)/4, $0x0000000c
 GLOBL unitFields<>(SB), RODATA|NOPTR, $64
+
+// func tabulate(tables *uint64, signs *uint64, width int, depth int)
+// Requires: AVX, AVX2
+TEXT ·tabulate(SB), NOSPLIT, $0-32
+	MOVQ           tables+0(FP), AX
+	MOVQ           signs+8(FP), CX
+	MOVQ           width+16(FP), DX
+	MOVQ           depth+24(FP), BX
+	VPBROADCASTD   nibbleMask<>+0(SB), Y0
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y1
+	VPBROADCASTQ   (CX), Y2
+	VPSRLVQ        nibbleShifts<>+0(SB), Y2, Y2
+	VPAND          Y0, Y2, Y2
+	VPSHUFB        bytePicks<>+0(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, (AX)
+	VPXOR          X4, X4, X4
+	VPSHUFB        bytePicks<>+32(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 32(AX)
+	VPXOR          X5, X5, X5
+	VPSHUFB        bytePicks<>+64(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 64(AX)
+	VPXOR          X6, X6, X6
+	VPSHUFB        bytePicks<>+96(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 96(AX)
+	VPXOR          X7, X7, X7
+	VPSHUFB        bytePicks<>+128(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 128(AX)
+	VPXOR          X8, X8, X8
+	VPSHUFB        bytePicks<>+160(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 160(AX)
+	VPXOR          X9, X9, X9
+	VPSHUFB        bytePicks<>+192(SB), Y2, Y3
+	VPXOR          allNibbles<>+0(SB), Y3, Y3
+	VMOVDQU        Y3, 192(AX)
+	VPXOR          X10, X10, X10
+	VPSHUFB        bytePicks<>+224(SB), Y2, Y2
+	VPXOR          allNibbles<>+0(SB), Y2, Y2
+	VMOVDQU        Y2, 224(AX)
+	VPXOR          X11, X11, X11
+	IMULQ          DX, BX
+
+plane:
+	VPBROADCASTQ (CX)(BX*8), Y2
+	VPSRLVQ      nibbleShifts<>+0(SB), Y2, Y2
+	VPAND        Y0, Y2, Y2
+	VPSHUFB      bytePicks<>+0(SB), Y2, Y3
+	VPAND        (AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y4, Y4, Y4
+	VPADDB       Y3, Y4, Y4
+	VPSHUFB      bytePicks<>+32(SB), Y2, Y3
+	VPAND        32(AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y5, Y5, Y5
+	VPADDB       Y3, Y5, Y5
+	VPSHUFB      bytePicks<>+64(SB), Y2, Y3
+	VPAND        64(AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y6, Y6, Y6
+	VPADDB       Y3, Y6, Y6
+	VPSHUFB      bytePicks<>+96(SB), Y2, Y3
+	VPAND        96(AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y7, Y7, Y7
+	VPADDB       Y3, Y7, Y7
+	VPSHUFB      bytePicks<>+128(SB), Y2, Y3
+	VPAND        128(AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y8, Y8, Y8
+	VPADDB       Y3, Y8, Y8
+	VPSHUFB      bytePicks<>+160(SB), Y2, Y3
+	VPAND        160(AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y9, Y9, Y9
+	VPADDB       Y3, Y9, Y9
+	VPSHUFB      bytePicks<>+192(SB), Y2, Y3
+	VPAND        192(AX), Y3, Y3
+	VPSHUFB      Y3, Y1, Y3
+	VPADDB       Y10, Y10, Y10
+	VPADDB       Y3, Y10, Y10
+	VPSHUFB      bytePicks<>+224(SB), Y2, Y2
+	VPAND        224(AX), Y2, Y2
+	VPSHUFB      Y2, Y1, Y2
+	VPADDB       Y11, Y11, Y11
+	VPADDB       Y2, Y11, Y11
+	SUBQ         DX, BX
+	JNZ          plane
+	VMOVDQU      Y4, (AX)
+	VMOVDQU      Y5, 32(AX)
+	VMOVDQU      Y6, 64(AX)
+	VMOVDQU      Y7, 96(AX)
+	VMOVDQU      Y8, 128(AX)
+	VMOVDQU      Y9, 160(AX)
+	VMOVDQU      Y10, 192(AX)
+	VMOVDQU      Y11, 224(AX)
+	VZEROUPPER
+	RET
+
+// func lookUp(l *byte)
+// Requires: AVX, AVX2, CMOV
+TEXT ·lookUp(SB), NOSPLIT, $0-8
+	MOVQ         l+0(FP), AX
+	VPBROADCASTD nibbleMask<>+0(SB), Y0
+	MOVQ         lookup_roundBytes+0(AX), CX
+	IMUL3Q       $0x08, CX, BX
+	IMUL3Q       $0x18, CX, SI
+	XORQ         DX, DX
+
+tile:
+	MOVQ  lookup_tables+0(AX), DI
+	MOVQ  DX, R8
+	IMULQ CX, R8
+	ADDQ  lookup_inputs+0(AX), R8
+	XORQ  R9, R9
+
+unit:
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	XORQ  R10, R10
+
+word:
+	LEAQ           (R8)(R10*8), R11
+	VPBROADCASTQ   (R11), Y3
+	VPBROADCASTQ   (R11)(BX*2), Y4
+	VPBLENDD       $0xf0, Y4, Y3, Y3
+	VPBROADCASTQ   (R11)(BX*1), Y4
+	VPBROADCASTQ   (R11)(SI*1), Y6
+	VPBLENDD       $0xf0, Y6, Y4, Y4
+	VPUNPCKLBW     Y4, Y3, Y3
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y4
+	VPBROADCASTQ   (R11)(BX*2), Y6
+	VPBLENDD       $0xf0, Y6, Y4, Y4
+	VPBROADCASTQ   (R11)(BX*1), Y6
+	VPBROADCASTQ   (R11)(SI*1), Y7
+	VPBLENDD       $0xf0, Y7, Y6, Y6
+	VPUNPCKLBW     Y6, Y4, Y4
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y6
+	VPBROADCASTQ   (R11)(BX*2), Y7
+	VPBLENDD       $0xf0, Y7, Y6, Y6
+	VPBROADCASTQ   (R11)(BX*1), Y7
+	VPBROADCASTQ   (R11)(SI*1), Y8
+	VPBLENDD       $0xf0, Y8, Y7, Y7
+	VPUNPCKLBW     Y7, Y6, Y6
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y7
+	VPBROADCASTQ   (R11)(BX*2), Y8
+	VPBLENDD       $0xf0, Y8, Y7, Y7
+	VPBROADCASTQ   (R11)(BX*1), Y8
+	VPBROADCASTQ   (R11)(SI*1), Y9
+	VPBLENDD       $0xf0, Y9, Y8, Y8
+	VPUNPCKLBW     Y8, Y7, Y7
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y8
+	VPBROADCASTQ   (R11)(BX*2), Y9
+	VPBLENDD       $0xf0, Y9, Y8, Y8
+	VPBROADCASTQ   (R11)(BX*1), Y9
+	VPBROADCASTQ   (R11)(SI*1), Y10
+	VPBLENDD       $0xf0, Y10, Y9, Y9
+	VPUNPCKLBW     Y9, Y8, Y8
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y9
+	VPBROADCASTQ   (R11)(BX*2), Y10
+	VPBLENDD       $0xf0, Y10, Y9, Y9
+	VPBROADCASTQ   (R11)(BX*1), Y10
+	VPBROADCASTQ   (R11)(SI*1), Y11
+	VPBLENDD       $0xf0, Y11, Y10, Y10
+	VPUNPCKLBW     Y10, Y9, Y9
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y10
+	VPBROADCASTQ   (R11)(BX*2), Y11
+	VPBLENDD       $0xf0, Y11, Y10, Y10
+	VPBROADCASTQ   (R11)(BX*1), Y11
+	VPBROADCASTQ   (R11)(SI*1), Y12
+	VPBLENDD       $0xf0, Y12, Y11, Y11
+	VPUNPCKLBW     Y11, Y10, Y10
+	ADDQ           CX, R11
+	VPBROADCASTQ   (R11), Y11
+	VPBROADCASTQ   (R11)(BX*2), Y12
+	VPBLENDD       $0xf0, Y12, Y11, Y11
+	VPBROADCASTQ   (R11)(BX*1), Y12
+	VPBROADCASTQ   (R11)(SI*1), Y13
+	VPBLENDD       $0xf0, Y13, Y12, Y12
+	VPUNPCKLBW     Y12, Y11, Y11
+	ADDQ           CX, R11
+	VPUNPCKLWD     Y4, Y3, Y12
+	VPUNPCKHWD     Y4, Y3, Y3
+	VPUNPCKLWD     Y7, Y6, Y4
+	VPUNPCKHWD     Y7, Y6, Y6
+	VPUNPCKLWD     Y9, Y8, Y7
+	VPUNPCKHWD     Y9, Y8, Y8
+	VPUNPCKLWD     Y11, Y10, Y9
+	VPUNPCKHWD     Y11, Y10, Y10
+	VPUNPCKLDQ     Y4, Y12, Y11
+	VPUNPCKHDQ     Y4, Y12, Y4
+	VPUNPCKLDQ     Y9, Y7, Y12
+	VPUNPCKHDQ     Y9, Y7, Y7
+	VPUNPCKLQDQ    Y12, Y11, Y9
+	VPUNPCKHQDQ    Y12, Y11, Y11
+	VPUNPCKLQDQ    Y7, Y4, Y12
+	VPUNPCKHQDQ    Y7, Y4, Y4
+	VPUNPCKLDQ     Y6, Y3, Y7
+	VPUNPCKHDQ     Y6, Y3, Y3
+	VPUNPCKLDQ     Y10, Y8, Y6
+	VPUNPCKHDQ     Y10, Y8, Y8
+	VPUNPCKLQDQ    Y6, Y7, Y10
+	VPUNPCKHQDQ    Y6, Y7, Y6
+	VPUNPCKLQDQ    Y8, Y3, Y7
+	VPUNPCKHQDQ    Y8, Y3, Y3
+	VPSRLW         $0x04, Y9, Y8
+	VBROADCASTI128 (DI), Y13
+	VPAND          Y0, Y9, Y9
+	VPSHUFB        Y9, Y13, Y9
+	VBROADCASTI128 16(DI), Y13
+	VPAND          Y0, Y8, Y8
+	VPSHUFB        Y8, Y13, Y8
+	VPADDB         Y8, Y9, Y9
+	VPADDW         Y9, Y1, Y1
+	VPSRLW         $0x08, Y9, Y9
+	VPADDW         Y9, Y2, Y2
+	VPSRLW         $0x04, Y11, Y8
+	VBROADCASTI128 32(DI), Y9
+	VPAND          Y0, Y11, Y11
+	VPSHUFB        Y11, Y9, Y11
+	VBROADCASTI128 48(DI), Y9
+	VPAND          Y0, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPADDB         Y8, Y11, Y11
+	VPADDW         Y11, Y1, Y1
+	VPSRLW         $0x08, Y11, Y11
+	VPADDW         Y11, Y2, Y2
+	VPSRLW         $0x04, Y12, Y8
+	VBROADCASTI128 64(DI), Y9
+	VPAND          Y0, Y12, Y12
+	VPSHUFB        Y12, Y9, Y12
+	VBROADCASTI128 80(DI), Y9
+	VPAND          Y0, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPADDB         Y8, Y12, Y12
+	VPADDW         Y12, Y1, Y1
+	VPSRLW         $0x08, Y12, Y12
+	VPADDW         Y12, Y2, Y2
+	VPSRLW         $0x04, Y4, Y8
+	VBROADCASTI128 96(DI), Y9
+	VPAND          Y0, Y4, Y4
+	VPSHUFB        Y4, Y9, Y4
+	VBROADCASTI128 112(DI), Y9
+	VPAND          Y0, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPADDB         Y8, Y4, Y4
+	VPADDW         Y4, Y1, Y1
+	VPSRLW         $0x08, Y4, Y4
+	VPADDW         Y4, Y2, Y2
+	VPSRLW         $0x04, Y10, Y4
+	VBROADCASTI128 128(DI), Y8
+	VPAND          Y0, Y10, Y10
+	VPSHUFB        Y10, Y8, Y10
+	VBROADCASTI128 144(DI), Y8
+	VPAND          Y0, Y4, Y4
+	VPSHUFB        Y4, Y8, Y4
+	VPADDB         Y4, Y10, Y10
+	VPADDW         Y10, Y1, Y1
+	VPSRLW         $0x08, Y10, Y10
+	VPADDW         Y10, Y2, Y2
+	VPSRLW         $0x04, Y6, Y4
+	VBROADCASTI128 160(DI), Y8
+	VPAND          Y0, Y6, Y6
+	VPSHUFB        Y6, Y8, Y6
+	VBROADCASTI128 176(DI), Y8
+	VPAND          Y0, Y4, Y4
+	VPSHUFB        Y4, Y8, Y4
+	VPADDB         Y4, Y6, Y6
+	VPADDW         Y6, Y1, Y1
+	VPSRLW         $0x08, Y6, Y6
+	VPADDW         Y6, Y2, Y2
+	VPSRLW         $0x04, Y7, Y4
+	VBROADCASTI128 192(DI), Y6
+	VPAND          Y0, Y7, Y7
+	VPSHUFB        Y7, Y6, Y7
+	VBROADCASTI128 208(DI), Y6
+	VPAND          Y0, Y4, Y4
+	VPSHUFB        Y4, Y6, Y4
+	VPADDB         Y4, Y7, Y7
+	VPADDW         Y7, Y1, Y1
+	VPSRLW         $0x08, Y7, Y7
+	VPADDW         Y7, Y2, Y2
+	VPSRLW         $0x04, Y3, Y4
+	VBROADCASTI128 224(DI), Y6
+	VPAND          Y0, Y3, Y3
+	VPSHUFB        Y3, Y6, Y3
+	VBROADCASTI128 240(DI), Y6
+	VPAND          Y0, Y4, Y4
+	VPSHUFB        Y4, Y6, Y4
+	VPADDB         Y4, Y3, Y3
+	VPADDW         Y3, Y1, Y1
+	VPSRLW         $0x08, Y3, Y3
+	VPADDW         Y3, Y2, Y2
+	ADDQ           $0x00000100, DI
+	INCQ           R10
+	CMPQ           R10, lookup_words+0(AX)
+	JB             word
+	VPSLLW         $0x08, Y2, Y3
+	VPSUBW         Y3, Y1, Y3
+	VPBROADCASTW   lookup_most+0(AX)(R9*2), Y4
+	VPSUBW         Y3, Y4, Y3
+	VPSUBW         Y2, Y4, Y2
+	VPACKSSWB      Y2, Y3, Y3
+	VPXOR          X5, X5, X5
+	VPCMPGTB       Y3, Y5, Y3
+	XORQ           R10, R10
+	BTSQ           R9, R10
+	VMOVD          R10, X4
+	VPBROADCASTB   X4, Y4
+	MOVQ           lookup_hidden+0(AX), R10
+	VPAND          Y4, Y3, Y3
+	VPOR           (R10)(DX*1), Y3, Y3
+	VMOVDQU        Y3, (R10)(DX*1)
+	ADDQ           lookup_unitBytes+0(AX), R8
+	INCQ           R9
+	CMPQ           R9, lookup_k+0(AX)
+	JB             unit
+	MOVQ           lookup_hidden+8(AX), DI
+	SUBQ           $0x20, DI
+	CMPQ           DX, DI
+	JAE            done
+	ADDQ           $0x20, DX
+	CMPQ           DX, DI
+	CMOVQHI        DI, DX
+	JMP            tile
+
+done:
+	VZEROUPPER
+	RET
 
 // func evaluateAVX2Wide1(j *byte)
 // Requires: AVX, AVX2, BMI2

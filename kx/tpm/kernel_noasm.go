@@ -4,4 +4,9 @@ package tpm
 
 import "github.com/neuralkx/neuralkx/internal/isa"
 
-func vectorLoops(isa.Set, layout) loops { panic("tpm: no vector kernels in this build") }
+// None of these is called, since package isa offers only the portable set.
+var (
+	vectorLoops func(isa.Set, layout) loops
+	tabulate    func(tables, signs *uint64, width, depth int)
+	lookUp      func(*lookup)
+)

@@ -47,14 +47,12 @@ func newTrial(t *testing.T, p Params, size int, seed byte) *trial {
 	j := &m.job
 	j.weights, j.hidden, j.valid = guarded(t, j.weights), guarded(t, j.hidden), guarded(t, j.valid)
 	j.fields = guard.Slice[int32](t, p.Batch*size*p.K+spareFields)
+	if l := m.lookup; l != nil {
+		l.tables, l.hidden = guarded(t, l.tables), guarded(t, l.hidden)
+	}
 
 	s, err := NewSource(p, [32]byte{seed})
 	require.NoError(t, err)
-	s.buffer = guard.Slice[byte](t, s.batchBytes+overread)
-	s.batch.buffer = s.buffer
-	for i := range s.buffer {
-		s.buffer[i] = 0xa5
-	}
 
 	lp := literal.TPMParams{K: p.K, N: p.N, L: p.L, Lanes: size, Rule: p.Rule.String()}
 	oracle, err := literal.NewVVTPM(lp, seeded(seed))
@@ -79,7 +77,10 @@ func (tr *trial) choose(values ...int) {
 // batch checks one batch. With shared >= 0 all lanes read that lane's inputs,
 // and learn as an attacker does: from guessed hidden units and others' outputs.
 func (tr *trial) batch(t *testing.T, shared int) {
-	m, x := tr.machine, tr.source.Next()
+	m, batch := tr.machine, *tr.source.Next()
+	batch.buffer = guarded(t, batch.buffer[batch.offset:][:tr.source.batchBytes+overread])
+	batch.offset = 0
+	x := &batch
 	if shared >= 0 {
 		x = x.Lane(shared)
 	}
@@ -161,6 +162,9 @@ func TestKernelsMatchOracle(t *testing.T) {
 					Batch: 1 + random.IntN(5),
 					Rule:  Rule(random.IntN(3)),
 				}
+				if random.IntN(4) == 0 {
+					p.Batch = lookupRounds - 1 + []int{0, 1, 2, 33, random.IntN(40)}[random.IntN(5)]
+				}
 				size, shared := p.Lanes, -1
 				if random.IntN(3) == 0 {
 					size, shared = 1+random.IntN(5), random.IntN(p.Lanes)
@@ -185,8 +189,9 @@ func TestKernelsMatchOracle(t *testing.T) {
 func TestKernelsAtLargestFields(t *testing.T) {
 	forEachSet(t, func(t *testing.T) {
 		for l := 1; l <= MaxL; l = 2*l + 1 {
-			for _, n := range []int{128, MaxN} {
-				p := Params{K: 4, N: n, L: l, Lanes: 1, Batch: 1}
+			mostForLookup := min((1<<16-2)/l, MaxN-1)
+			for _, n := range []int{128, mostForLookup, mostForLookup + 1, MaxN} {
+				p := Params{K: 4, N: n, L: l, Lanes: 1, Batch: lookupRounds}
 				tr := newTrial(t, p, 1, 0)
 				x := tr.source.Next()
 				var w []int8
@@ -197,8 +202,12 @@ func TestKernelsAtLargestFields(t *testing.T) {
 				}
 				tr.machine.SetWeights(0, w)
 				_, fields := tr.machine.EvaluateFields(x)
-				require.Equal(t, []int32{int32(l * n), int32(-l * n), 0, int32(n)}, fields)
-				require.Equal(t, []Hidden{0b0110}, tr.machine.Hidden())
+				require.Equal(t, []int32{int32(l * n), int32(-l * n), 0, int32(n)}, fields[:p.K])
+				hidden := slices.Clone(tr.machine.Hidden())
+				require.Equal(t, Hidden(0b0110), hidden[0])
+				clear(tr.machine.Hidden())
+				tr.machine.Evaluate(x)
+				require.Equal(t, hidden, tr.machine.Hidden())
 			}
 		}
 	})

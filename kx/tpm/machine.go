@@ -26,7 +26,8 @@ type Machine struct {
 	params Params
 	kernel kernel
 	job    job
-	packed []byte // backs the Outputs
+	lookup *lookup // nil where it does not apply
+	packed []byte  // backs the Outputs
 }
 
 // New makes a machine with weights drawn uniformly from rand.
@@ -48,7 +49,11 @@ func NewEnsemble(p Params, size int, rand io.Reader) (*Machine, error) {
 	if most := p.maxEnsemble(); size < 1 || size > most {
 		return nil, fmt.Errorf("an ensemble of %d is outside 1 to %d, the most for these parameters", size, most)
 	}
-	m := &Machine{params: p, kernel: newKernel(isa.Current(), p)}
+	set := isa.Current()
+	m := &Machine{params: p, kernel: newKernel(set, p)}
+	if set != isa.Portable {
+		m.lookup = newLookup(p)
+	}
 	m.job = newJob(p, m.kernel.layout)
 	m.Resize(size)
 	if err := m.draw(rand); err != nil {
@@ -83,8 +88,12 @@ func resize[T any](s []T, n int) []T {
 // returns the outputs, valid until the next evaluation.
 func (m *Machine) Evaluate(x *Inputs) Outputs {
 	m.load(x)
-	m.job.keepFields = false
-	m.run(m.kernel.evaluate)
+	if m.lookup != nil && x.rounds >= lookupRounds {
+		m.evaluateByLookup()
+	} else {
+		m.job.keepFields = false
+		m.run(m.kernel.evaluate)
+	}
 	return m.pack()
 }
 

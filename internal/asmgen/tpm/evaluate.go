@@ -10,7 +10,7 @@ func (k kernel) evaluate() {
 	w := k.begin("evaluate")
 	zero := k.zero()
 	count := k.newCounter(zero)
-	fields := w.get("fields")
+	fields := w.job.get("fields")
 	w.visits(func() {
 		positive := GP64() // by unit; two bits for a narrow one
 		XORQ(positive, positive)
@@ -29,7 +29,7 @@ func (k kernel) evaluate() {
 			MOVQ(operand.U32(0x5555), even)
 			PEXTQ(even, positive, positive)
 		}
-		units := w.get("k")
+		units := w.job.get("k")
 		NOTQ(positive)
 		BZHIQ(units, positive, positive)
 		MOVB(positive.As8(), mem{Base: w.hidden})
@@ -106,7 +106,7 @@ func addPairs(v, scratch op) {
 }
 
 func (w *walk) keepFields(fields reg.Register, store func(at mem)) {
-	CMPB(w.field("keepFields"), imm(0))
+	CMPB(w.job.field("keepFields"), imm(0))
 	JE(operand.LabelRef("kept"))
 	store(mem{Base: fields, Index: w.unit, Scale: 4})
 	Label("kept")

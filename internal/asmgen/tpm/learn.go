@@ -10,22 +10,22 @@ func (k kernel) learn() {
 	w := k.begin("learn")
 	notL := make([]vector, k.depth-1) // the top bit of L is always set
 	for q := range notL {
-		notL[q] = k.broadcast(w.field("notL").Offset(8 * q))
+		notL[q] = k.broadcast(w.job.field("notL").Offset(8 * q))
 	}
 	w.visits(func() {
 		tau := w.output("a")
 		CMPQ(tau, w.output("b"))
 		JE(operand.LabelRef("agreed"))
-		words := w.get("laneWords")
+		words := w.job.get("laneWords")
 		LEAQ(mem{Base: w.weights, Index: words, Scale: 8}, w.weights)
 		JMP(operand.LabelRef("done"))
 
 		Label("agreed")
-		reverse := k.broadcast(w.field("reverse").Idx(tau, 8))
+		reverse := k.broadcast(w.job.field("reverse").Idx(tau, 8))
 		moving := k.vector() // a bit for each unit that equals tau
 		DECQ(tau)
 		XORB(mem{Base: w.hidden}, tau.As8())
-		BZHIQ(w.get("k"), tau, tau)
+		BZHIQ(w.job.get("k"), tau, tau)
 		VMOVD(tau.As32(), moving.AsX())
 		VPBROADCASTD(moving.AsX(), moving)
 		w.eachUnit(func() {
@@ -50,7 +50,7 @@ func (w *walk) output(partner string) reg.GPVirtual {
 	bit, shift := GP64(), GP64()
 	MOVQ(w.index, bit)
 	SHRQ(imm(3), bit)
-	ADDQ(w.field(partner), bit)
+	ADDQ(w.job.field(partner), bit)
 	MOVBQZX(mem{Base: bit}, bit)
 	MOVQ(w.index, shift)
 	ANDQ(imm(7), shift)

@@ -1,6 +1,7 @@
 // Command tpm generates the AVX2 and AVX-512 kernels of package kx/tpm: one
 // pair of loops for each instruction set, layout and depth. They follow the
-// portable kernel, and take its job.
+// portable kernel, and take its job. Two more functions evaluate large batches by
+// table lookup.
 package main
 
 //go:generate go run . -out ../../../kx/tpm/kernel_amd64.s -table ../../../kx/tpm/kernel_amd64.go
@@ -81,7 +82,9 @@ func main() {
 
 	ConstraintExpr("!purego")
 	declareConstants()
-	var table, declarations string
+	tabulate()
+	lookUp()
+	table, declarations := "", "func tabulate(tables, signs *uint64, width, depth int)\nfunc lookUp(l *lookup)\n"
 	for _, avx512 := range []bool{false, true} {
 		for _, narrow := range []bool{false, true} {
 			for depth := 1; depth <= maxDepth; depth++ {

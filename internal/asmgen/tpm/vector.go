@@ -22,6 +22,9 @@ const bytePlanes = 5
 var (
 	nibbleMask   mem
 	nibbleCounts mem // for each plane p, 16 bytes: 2^p times the popcount of a nibble
+	nibbleShifts mem // take the high nibbles down in the high half
+	allNibbles   mem // 0 to 15, in each half
+	bytePicks    mem // for each i below 8, 32 bytes of i
 	unitShifts   mem // take bit u to the top of the doublewords of narrow unit u
 	unitFields   mem // index the first doubleword of each narrow unit
 )
@@ -41,6 +44,9 @@ func declareConstants() {
 		}
 		return counts
 	})
+	nibbleShifts = table("nibbleShifts", 8, func(i int) uint32 { return [8]uint32{4: 4, 6: 4}[i] })
+	allNibbles = table("allNibbles", 8, func(i int) uint32 { return 0x03020100 + 0x04040404*uint32(i%4) })
+	bytePicks = table("bytePicks", 64, func(i int) uint32 { return 0x01010101 * uint32(i/8) })
 	unitShifts = table("unitShifts", 16, func(i int) uint32 { return uint32(31 - i/4) })
 	unitFields = table("unitFields", 16, func(i int) uint32 { return uint32(4 * (i % 4)) })
 }

@@ -6,11 +6,30 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// A record is a Go struct, whose offsets come from go_asm.h.
+type record struct {
+	name string
+	base reg.Register
+}
+
+// field addresses a field, or the data pointer of one that is a slice.
+func (r record) field(name string) mem {
+	return mem{Symbol: operand.Symbol{Name: r.name + "_" + name}, Base: r.base}
+}
+
+func (r record) length(slice string) mem { return r.field(slice).Offset(8) }
+
+func (r record) get(name string) reg.GPVirtual {
+	v := GP64()
+	MOVQ(r.field(name), v)
+	return v
+}
+
 // A walk is the nest of loops that both kernels share: over rounds, lanes,
 // hidden units and blocks. Each runs at least once.
 type walk struct {
 	kernel
-	job     reg.Register
+	job     record
 	weights reg.Register // the block in hand
 	hidden  reg.Register // of the visit in hand
 	index   reg.Register // of its inputs and outputs
@@ -20,37 +39,26 @@ type walk struct {
 
 func (k kernel) begin(loop string) *walk {
 	TEXT(k.name(loop), NOSPLIT, "func(j *byte)")
-	w := &walk{kernel: k, job: Load(Param("j"), GP64())}
-	w.hidden = w.get("hidden")
+	w := &walk{kernel: k, job: record{"job", Load(Param("j"), GP64())}}
+	w.hidden = w.job.get("hidden")
 	return w
-}
-
-// field addresses a field of the job, or the data of one that is a slice.
-func (w *walk) field(name string) mem {
-	return mem{Symbol: operand.Symbol{Name: "job_" + name}, Base: w.job}
-}
-
-func (w *walk) get(name string) reg.GPVirtual {
-	r := GP64()
-	MOVQ(w.field(name), r)
-	return r
 }
 
 // visits emits body for each round and lane, and ends the function. The body
 // must leave w.weights at the next lane.
 func (w *walk) visits(body func()) {
-	rounds, first := w.get("rounds"), w.get("first")
+	rounds, first := w.job.get("rounds"), w.job.get("first")
 	Label("round")
-	lanes := w.get("lanes")
-	w.weights, w.index = w.get("weights"), GP64()
+	lanes := w.job.get("lanes")
+	w.weights, w.index = w.job.get("weights"), GP64()
 	MOVQ(first, w.index)
 	Label("lane")
 	body()
 	INCQ(w.hidden)
-	ADDQ(w.field("laneStep"), w.index)
+	ADDQ(w.job.field("laneStep"), w.index)
 	DECQ(lanes)
 	JNZ(operand.LabelRef("lane"))
-	ADDQ(w.field("roundStep"), first)
+	ADDQ(w.job.field("roundStep"), first)
 	DECQ(rounds)
 	JNZ(operand.LabelRef("round"))
 	VZEROUPPER()
@@ -59,14 +67,14 @@ func (w *walk) visits(body func()) {
 
 // eachUnit emits body for each hidden unit, or each vector of narrow ones.
 func (w *walk) eachUnit(body func()) {
-	w.inputs, w.unit = w.get("laneBytes"), GP64()
+	w.inputs, w.unit = w.job.get("laneBytes"), GP64()
 	IMULQ(w.index, w.inputs)
-	ADDQ(w.field("inputs"), w.inputs)
+	ADDQ(w.job.field("inputs"), w.inputs)
 	XORQ(w.unit, w.unit)
 	Label("unit")
 	body()
 	ADDQ(imm(w.units()), w.unit)
-	CMPQ(w.unit, w.field("k"))
+	CMPQ(w.unit, w.job.field("k"))
 	JB(operand.LabelRef("unit"))
 }
 
@@ -75,7 +83,7 @@ func (w *walk) eachUnit(body func()) {
 func (w *walk) eachBlock(body func(x vector, valid mem)) {
 	step := operand.U32((1 + w.depth) * w.bytes())
 	if w.narrow {
-		x, size := w.vector(), w.get("unitBytes")
+		x, size := w.vector(), w.job.get("unitBytes")
 		VMOVDQU(mem{Base: w.inputs}, x.AsX())
 		for u := 1; u < w.units(); u++ {
 			ADDQ(size, w.inputs)
@@ -86,19 +94,19 @@ func (w *walk) eachBlock(body func(x vector, valid mem)) {
 			}
 		}
 		ADDQ(size, w.inputs)
-		body(x, mem{Base: w.get("valid")})
+		body(x, mem{Base: w.job.get("valid")})
 		ADDQ(step, w.weights)
 		return
 	}
-	valid, word := w.get("valid"), GP64()
+	valid, word := w.job.get("valid"), GP64()
 	XORQ(word, word)
 	Label("block")
 	body(w.load(mem{Base: w.inputs, Index: word, Scale: 8}), mem{Base: valid, Index: word, Scale: 8})
 	ADDQ(step, w.weights)
 	ADDQ(imm(w.bytes()/8), word)
-	CMPQ(word, w.field("valid").Offset(8))
+	CMPQ(word, w.job.length("valid"))
 	JB(operand.LabelRef("block"))
-	ADDQ(w.field("unitBytes"), w.inputs)
+	ADDQ(w.job.field("unitBytes"), w.inputs)
 }
 
 func (w *walk) signs() mem { return mem{Base: w.weights} }

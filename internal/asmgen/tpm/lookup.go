@@ -1,0 +1,175 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build" //lint:ignore ST1001 avo is a language of its own
+	"github.com/mmcloughlin/avo/operand"
+)
+
+const tile = 32 // rounds in a vector
+
+// lookUp emits the evaluation by tables, which is AVX2 on every CPU.
+func lookUp() {
+	var k kernel
+	TEXT("lookUp", NOSPLIT, "func(l *byte)")
+	l := record{"lookup", Load(Param("l"), GP64())}
+	mask := YMM()
+	VPBROADCASTD(nibbleMask, mask)
+	stride, round := l.get("roundBytes"), GP64()
+	eight, twentyFour := GP64(), GP64() // rounds, in bytes
+	IMUL3Q(imm(8), stride, eight)
+	IMUL3Q(imm(24), stride, twentyFour)
+	XORQ(round, round)
+
+	Label("tile")
+	tables, inputs, unit := l.get("tables"), GP64(), GP64()
+	MOVQ(round, inputs)
+	IMULQ(stride, inputs)
+	ADDQ(l.field("inputs"), inputs)
+	XORQ(unit, unit)
+
+	Label("unit")
+	pairs, odd := k.zero(), k.zero() // 16-bit sums: of pairs of bytes, of the high ones
+	word := GP64()
+	XORQ(word, word)
+
+	Label("word")
+	row := GP64()
+	LEAQ(mem{Base: inputs, Index: word, Scale: 8}, row)
+	var rows []vector
+	for range 8 {
+		// Rounds i and i+8 share 16 bits, so that packing the sums restores the order.
+		a := halves(mem{Base: row}, mem{Base: row, Index: eight, Scale: 2})
+		b := halves(mem{Base: row, Index: eight, Scale: 1}, mem{Base: row, Index: twentyFour, Scale: 1})
+		VPUNPCKLBW(b, a, a)
+		rows = append(rows, a)
+		ADDQ(stride, row)
+	}
+	for i, low := range transpose(rows, 0) {
+		high := YMM()
+		VPSRLW(imm(4), low, high)
+		for n, nibbles := range []vector{low, high} {
+			table := YMM()
+			VBROADCASTI128(mem{Base: tables, Disp: 16 * (2*i + n)}, table)
+			VPAND(mask, nibbles, nibbles)
+			VPSHUFB(nibbles, table, nibbles)
+		}
+		VPADDB(high, low, low)
+		VPADDW(low, pairs, pairs)
+		VPSRLW(imm(8), low, low)
+		VPADDW(low, odd, odd)
+	}
+	ADDQ(operand.U32(16*16), tables)
+	INCQ(word)
+	CMPQ(word, l.field("words"))
+	JB(operand.LabelRef("word"))
+
+	even, most := YMM(), YMM()
+	VPSLLW(imm(8), odd, even)
+	VPSUBW(even, pairs, even)
+	VPBROADCASTW(l.field("most").Idx(unit, 2), most)
+	VPSUBW(even, most, even)
+	VPSUBW(odd, most, odd)
+	negative, bit := YMM(), YMM()
+	VPACKSSWB(odd, even, negative)
+	VPCMPGTB(negative, k.zero(), negative)
+	r := GP64()
+	XORQ(r, r)
+	BTSQ(unit, r)
+	VMOVD(r.As32(), bit.AsX())
+	VPBROADCASTB(bit.AsX(), bit)
+	hidden := mem{Base: l.get("hidden"), Index: round, Scale: 1}
+	VPAND(bit, negative, negative)
+	VPOR(hidden, negative, negative)
+	VMOVDQU(negative, hidden)
+	ADDQ(l.field("unitBytes"), inputs)
+	INCQ(unit)
+	CMPQ(unit, l.field("k"))
+	JB(operand.LabelRef("unit"))
+
+	// The last tile ends with the batch, and may repeat some rounds.
+	last := GP64()
+	MOVQ(l.length("hidden"), last)
+	SUBQ(imm(tile), last)
+	CMPQ(round, last)
+	JAE(operand.LabelRef("done"))
+	ADDQ(imm(tile), round)
+	CMPQ(round, last)
+	CMOVQHI(last, round)
+	JMP(operand.LabelRef("tile"))
+	Label("done")
+	VZEROUPPER()
+	RET()
+}
+
+// halves loads a word into each half of a vector.
+func halves(low, high mem) vector {
+	a, b := YMM(), YMM()
+	VPBROADCASTQ(low, a)
+	VPBROADCASTQ(high, b)
+	VPBLENDD(imm(0xf0), b, a, a)
+	return a
+}
+
+// transpose turns rows of 16-bit elements into columns, in each 128 bits.
+func transpose(rows []vector, stage int) []vector {
+	if len(rows) == 1 {
+		return rows
+	}
+	unpack := [][2]func(...op){{VPUNPCKLWD, VPUNPCKHWD}, {VPUNPCKLDQ, VPUNPCKHDQ}, {VPUNPCKLQDQ, VPUNPCKHQDQ}}[stage]
+	var columns [2][]vector
+	for i := 0; i < len(rows); i += 2 {
+		for half := range columns {
+			v := YMM()
+			unpack[half](rows[i+1], rows[i], v)
+			columns[half] = append(columns[half], v)
+		}
+	}
+	return append(transpose(columns[0], stage+1), transpose(columns[1], stage+1)...)
+}
+
+// tabulate emits the making of the tables for one word of weights: a vector for
+// each byte, with the table of its low nibble in the low half.
+func tabulate() {
+	var k kernel
+	TEXT("tabulate", NOSPLIT, "func(tables, signs *uint64, width, depth int)")
+	tables, signs := Load(Param("tables"), GP64()), Load(Param("signs"), GP64())
+	width, plane := Load(Param("width"), GP64()), Load(Param("depth"), GP64())
+	table := func(i int) mem { return mem{Base: tables, Disp: 32 * i} }
+	mask, counts := YMM(), YMM()
+	VPBROADCASTD(nibbleMask, mask)
+	VBROADCASTI128(nibbleCounts, counts)
+	// eachByte gives body the nibbles of each byte, copied across the halves.
+	eachByte := func(word mem, body func(i int, nibbles vector)) {
+		v := k.broadcast(word)
+		VPSRLVQ(nibbleShifts, v, v)
+		VPAND(mask, v, v)
+		for i := range 8 {
+			nibbles := YMM()
+			VPSHUFB(bytePicks.Offset(32*i), v, nibbles)
+			body(i, nibbles)
+		}
+	}
+
+	// Until they are done, the tables hold which products are negative.
+	var sums []vector
+	eachByte(mem{Base: signs}, func(i int, negative vector) {
+		VPXOR(allNibbles, negative, negative)
+		VMOVDQU(negative, table(i))
+		sums = append(sums, k.zero())
+	})
+	IMULQ(width, plane)
+	Label("plane")
+	eachByte(mem{Base: signs, Index: plane, Scale: 8}, func(i int, bits vector) {
+		VPAND(table(i), bits, bits)
+		VPSHUFB(bits, counts, bits)
+		VPADDB(sums[i], sums[i], sums[i])
+		VPADDB(bits, sums[i], sums[i])
+	})
+	SUBQ(width, plane)
+	JNZ(operand.LabelRef("plane"))
+	for i, sum := range sums {
+		VMOVDQU(sum, table(i))
+	}
+	VZEROUPPER()
+	RET()
+}
