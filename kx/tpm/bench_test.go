@@ -55,3 +55,27 @@ func newParty(t testing.TB, p Params, seed byte) (*Machine, *Source) {
 	require.NoError(t, err)
 	return m, source
 }
+
+// BenchmarkEnsemble times a round of two partners, alone and followed by an
+// ensemble that reads its fields and learns.
+func BenchmarkEnsemble(b *testing.B) {
+	p := Params{K: 3, N: 1000, L: 10, Lanes: 1, Batch: 1}
+	for _, size := range []int{0, 100, 2000} {
+		b.Run(fmt.Sprint("size=", size), func(b *testing.B) {
+			var watch func(x *Inputs, a, b Outputs)
+			random, rounds := seeded(0), 0
+			for b.Loop() {
+				if size > 0 {
+					eve, err := NewEnsemble(p, size, random)
+					require.NoError(b, err)
+					watch = func(x *Inputs, a, b Outputs) {
+						eve.EvaluateFields(x.Lane(0))
+						eve.Learn(x.Lane(0), a, b)
+					}
+				}
+				rounds += synchronise(b, p, random, watch)
+			}
+			perRound(b, float64(rounds)/float64(b.N))
+		})
+	}
+}
