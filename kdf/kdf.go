@@ -26,6 +26,12 @@ func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hidden) }
 // MarshalText hides s from JSON and log/slog.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 
+// A stage holds the secret from which one stage of the schedule derives.
+type stage struct{ secret Secret }
+
+// Format implements [fmt.Formatter], which cannot reach an unexported Secret.
+func (s stage) Format(f fmt.State, verb rune) { s.secret.Format(f, verb) }
+
 // extract is HKDF-Extract in the argument order of RFC 5869.
 func extract(salt Secret, material []byte) Secret {
 	return Secret(hkdf.Extract(sha256.New, material, salt[:]))

@@ -13,11 +13,16 @@ type Tag [Size]byte
 // Matches compares t with a received tag in constant time.
 func (t Tag) Matches(received []byte) bool { return subtle.ConstantTimeCompare(t[:], received) == 1 }
 
+// next mixes more key material into the schedule.
+func (s *stage) next(material []byte, transcript Hash) stage {
+	return stage{extract(s.secret.derive(labelSalt, transcript[:]), material)}
+}
+
 // Early is the stage that depends on the pre-shared key alone.
-type Early struct{ secret Secret }
+type Early struct{ stage }
 
 // NewEarly starts the schedule.
-func NewEarly(psk []byte) *Early { return &Early{extract(Secret{}, psk)} }
+func NewEarly(psk []byte) *Early { return &Early{stage{extract(Secret{}, psk)}} }
 
 // KeyID is the public name of the key.
 func (e *Early) KeyID() (id [16]byte) {
@@ -52,24 +57,24 @@ func (e *Early) Refusal(helloAndRandom Hash) Secret {
 type Handshake struct {
 	Client, Server Secret // protect each side's handshake records
 	Seed           Secret // of the agreement's inputs
-	secret         Secret
+	stage
 }
 
 // Handshake mixes in the ML-KEM and X25519 secrets, after both hellos.
 func (e *Early) Handshake(shared []byte, hellos Hash) *Handshake {
-	h := &Handshake{secret: extract(e.secret.derive(labelSalt, hellos[:]), shared)}
+	h := &Handshake{stage: e.next(shared, hellos)}
 	h.secret.expand(labelHandshake, hellos[:], h.Client[:], h.Server[:], h.Seed[:])
 	return h
 }
 
 // Master is the stage that adds the agreement's secret.
-type Master struct{ secret Secret }
+type Master struct{ stage }
 
 // Master mixes in the secret of the agreement, or the resumed one, where the
 // agreement ends. The secret may be public, or chosen by an attacker, without
 // weakening the result.
 func (h *Handshake) Master(agreed []byte, agreement Hash) *Master {
-	return &Master{extract(h.secret.derive(labelSalt, agreement[:]), agreed)}
+	return &Master{h.next(agreed, agreement)}
 }
 
 // Resumption stands in for the agreement's secret in a later handshake.
