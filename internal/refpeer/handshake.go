@@ -1,0 +1,220 @@
+package refpeer
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	stdhash "hash"
+	"io"
+)
+
+// The types of handshake messages.
+const (
+	MessageChoice byte = 1 + iota
+	MessageAgreement
+	MessageTicket
+	MessageFinished
+	MessageAlert
+)
+
+// A Message is a handshake message.
+type Message struct {
+	Type byte
+	Body []byte
+}
+
+// Encode gives m as it stands in a record's plaintext.
+func (m Message) Encode() []byte { return Frame(m.Type, m.Body) }
+
+// A handshake is what both roles have and do.
+type handshake struct {
+	Config
+	conn   *Conn
+	client bool
+
+	transcript              stdhash.Hash
+	a                       []byte // T of the Choice or the last Agreement message
+	secret, seed, master    []byte
+	resumption              []byte
+	agreement               Agreement
+	messages                int // of the agreement, so far
+	inbox                   []Message
+	plaintext, flight       []byte // not yet sealed, and not yet written
+	recordsSent, flightSent int
+}
+
+func newHandshake(transport io.ReadWriter, cfg Config, client bool) *handshake {
+	return &handshake{Config: cfg.withDefaults(), conn: &Conn{transport: transport}, client: client, transcript: sha256.New()}
+}
+
+func (h *handshake) traced(name string, value []byte) []byte {
+	h.Trace(name, value)
+	return value
+}
+
+// t is the hash of the transcript so far.
+func (h *handshake) t() []byte { return h.transcript.Sum(nil) }
+
+func (h *handshake) note(m Message) {
+	h.transcript.Write(m.Encode())
+	if m.Type == MessageChoice || m.Type == MessageAgreement {
+		h.a = h.t()
+	}
+}
+
+// setKeys starts both directions, and returns the third secret of the stage.
+func (h *handshake) setKeys(stage string, secret, context []byte) []byte {
+	out := expand(secret, stage, context, 96)
+	h.conn.out = direction{cipher: h.conn.Cipher, secret: h.traced("client "+stage+" secret", out[:32])}
+	h.conn.in = direction{cipher: h.conn.Cipher, secret: h.traced("server "+stage+" secret", out[32:64])}
+	if !h.client {
+		h.conn.in, h.conn.out = h.conn.out, h.conn.in
+	}
+	return out[64:]
+}
+
+func (h *handshake) deriveHandshake(clientHello, serverHello, shared []byte) {
+	h.transcript.Write(join(clientHello, serverHello))
+	early, t := h.traced("early", h.Key.early()), h.traced("T(ServerHello)", h.t())
+	h.secret = h.traced("handshake", extract(expand(early, "salt", t, 32), h.traced("shared", shared)))
+	h.seed = h.traced("seed", h.setKeys("handshake", h.secret, t))
+}
+
+func (h *handshake) deriveMaster(agreed []byte) {
+	salt := expand(h.secret, "salt", h.traced("A", h.a), 32)
+	h.master = h.traced("master", extract(salt, h.traced("agreed", agreed)))
+	h.resumption = h.traced("resumption secret", expand(h.master, "resumption", h.a, 32))
+}
+
+func (h *handshake) finished(side string) []byte {
+	return h.traced(side+" Finished", expand(h.master, side+" finished", h.t(), 32))
+}
+
+func (h *handshake) deriveTraffic() {
+	t := h.traced("T(client Finished)", h.t())
+	h.conn.exporter = h.traced("exporter", h.setKeys("traffic", h.master, t))
+}
+
+func (h *handshake) helloBody(body []byte) []byte {
+	if h.Hello != nil {
+		return h.Hello(body)
+	}
+	return body
+}
+
+// add puts a message in the record that is about to be sent.
+func (h *handshake) add(typ byte, body []byte) {
+	messages := []Message{{typ, body}}
+	if h.Message != nil {
+		messages = h.Message(Message{typ, bytes.Clone(body)})
+	}
+	for _, m := range messages {
+		h.note(m)
+		h.plaintext = join(h.plaintext, m.Encode())
+	}
+}
+
+// sendRecord ends the flight with a record of the messages that were added.
+func (h *handshake) sendRecord() error {
+	records := []Record{{FrameHandshake, h.plaintext}}
+	if h.Record != nil {
+		records = h.Record(h.recordsSent, records[0])
+	}
+	h.plaintext = nil
+	h.recordsSent++
+	for _, r := range records {
+		h.flight = join(h.flight, h.conn.Seal(r))
+	}
+	return h.sendFlight(nil)
+}
+
+// sendFlight ends the flight with frame.
+func (h *handshake) sendFlight(frame []byte) error {
+	flight := join(h.flight, frame)
+	if h.Flight != nil {
+		flight = h.Flight(h.flightSent, flight)
+	}
+	h.flight = nil
+	h.flightSent++
+	h.conn.Flights++
+	_, err := h.conn.transport.Write(flight)
+	return err
+}
+
+// receive reads a Handshake record into the inbox.
+func (h *handshake) receive(messageBytes int) error {
+	r, err := h.conn.in.read(h.conn.transport, expected{FrameHandshake: {17, 2048 + messageBytes}})
+	if err != nil {
+		return err
+	}
+	h.conn.Flights++
+	h.inbox = nil
+	for p, last := (parser{rest: r.Plaintext}), byte(0); len(p.rest) > 0; {
+		m := Message{p.u8(), p.vec(3)}
+		if len(m.Body) == 0 || m.Type <= last || m.Type > MessageAlert {
+			return protocolError("malformed record")
+		}
+		h.inbox, last = append(h.inbox, m), m.Type
+	}
+	if m := h.inbox[0]; m.Type == MessageAlert && len(m.Body) == 1 {
+		return Alert(m.Body[0])
+	}
+	return nil
+}
+
+// take returns the body of the inbox's next message if it has the given type,
+// and otherwise nil.
+func (h *handshake) take(typ byte) []byte {
+	if len(h.inbox) == 0 || h.inbox[0].Type != typ {
+		return nil
+	}
+	m := h.inbox[0]
+	h.inbox = h.inbox[1:]
+	h.note(m)
+	return m.Body
+}
+
+// takeFinished checks that the peer's Finished is all that is left of its record.
+func (h *handshake) takeFinished(side string) error {
+	want := h.finished(side)
+	got := h.take(MessageFinished)
+	switch {
+	case got == nil || len(h.inbox) > 0:
+		return protocolError("expected Finished")
+	case !bytes.Equal(got, want):
+		return ErrFinished
+	}
+	return nil
+}
+
+// step gives the exchange one message, within the agreement's limits.
+func (h *handshake) step(next Exchange, in []byte) (out, secret []byte, err error) {
+	if in != nil {
+		h.messages++
+	}
+	if len(in) > h.agreement.MessageBytes {
+		return nil, nil, errMessage
+	}
+	out, secret, err = next(in)
+	if out != nil {
+		h.messages++
+	}
+	if err == nil && h.messages > h.agreement.Messages {
+		err = ErrNoSync
+	}
+	return out, secret, err
+}
+
+var errOutOfStep = errors.New("the sides do not finish in step")
+
+// alert tells the peer that the agreement failed.
+func (h *handshake) alert(cause error) error {
+	code := AlertFailed
+	if errors.Is(cause, ErrNoSync) {
+		code = AlertNoSync
+	}
+	h.plaintext = nil
+	h.add(MessageAlert, u8(byte(code)))
+	return errors.Join(fmt.Errorf("%w: %w", ErrAgreement, cause), h.sendRecord())
+}

@@ -1,0 +1,107 @@
+package refpeer
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"io"
+
+	"golang.org/x/crypto/chacha20poly1305"
+)
+
+// The types of frames.
+const (
+	FrameClientHello byte = 0xb1 + iota
+	FrameServerHello
+	FrameRejection
+	FrameRefusal
+	FrameHandshake
+	FrameData
+	FrameEnd
+)
+
+const (
+	headerBytes   = 4
+	tagBytes      = 16
+	maxHello      = 8192
+	maxData       = 65536
+	recordsPerKey = 65536
+)
+
+// Frame puts a header before body. Handshake messages have the same form.
+func Frame(typ byte, body []byte) []byte { return join(u8(typ), u24(len(body)), body) }
+
+// expected gives the least and greatest length of each frame that may come.
+type expected map[byte][2]int
+
+func readFrame(r io.Reader, want expected) ([]byte, error) {
+	header, err := readFull(r, headerBytes)
+	if err != nil {
+		return nil, err
+	}
+	p := parser{rest: header}
+	span, ok := want[p.u8()]
+	length := int(p.uint(3))
+	if !ok || length < span[0] || length > span[1] {
+		return nil, protocolError("frame type or length")
+	}
+	body, err := readFull(r, length)
+	return join(header, body), err
+}
+
+func readFull(r io.Reader, n int) ([]byte, error) {
+	b := make([]byte, n)
+	_, err := io.ReadFull(r, b)
+	if err == io.EOF {
+		err = io.ErrUnexpectedEOF
+	}
+	return b, err
+}
+
+// A Record is a frame before it is sealed.
+type Record struct {
+	Type      byte
+	Plaintext []byte
+}
+
+// A direction seals or opens the records that one side sends.
+type direction struct {
+	cipher byte
+	secret []byte // sᵢ, for the next key
+	aead   cipher.AEAD
+	r      int
+}
+
+// next returns the key and nonce of the next record.
+func (d *direction) next() (cipher.AEAD, []byte) {
+	if d.r%recordsPerKey == 0 {
+		out := expand(d.secret, "ratchet", nil, 64)
+		d.secret = out[32:]
+		if d.cipher == AES256GCM {
+			d.aead = must(cipher.NewGCM(must(aes.NewCipher(out[:32]))))
+		} else {
+			d.aead = must(chacha20poly1305.New(out[:32]))
+		}
+	}
+	nonce := join(make([]byte, 8), u32(d.r%recordsPerKey))
+	d.r++
+	return d.aead, nonce
+}
+
+func (d *direction) seal(r Record) []byte {
+	aead, nonce := d.next()
+	header := join(u8(r.Type), u24(len(r.Plaintext)+tagBytes))
+	return join(header, aead.Seal(nil, nonce, r.Plaintext, header))
+}
+
+func (d *direction) read(r io.Reader, want expected) (Record, error) {
+	frame, err := readFrame(r, want)
+	if err != nil {
+		return Record{}, err
+	}
+	aead, nonce := d.next()
+	plaintext, err := aead.Open(nil, nonce, frame[headerBytes:], frame[:headerBytes])
+	if err != nil {
+		return Record{}, ErrOpen
+	}
+	return Record{frame[0], plaintext}, nil
+}

@@ -1,0 +1,169 @@
+package refpeer_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/refpeer"
+	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
+	"github.com/neuralkx/neuralkx/kx"
+)
+
+var (
+	psk       = refpeer.Key{1, 2, 3}
+	ticketKey = refpeer.Key{4, 5, 6}
+	otherKey  = refpeer.Key{7, 8, 9}
+)
+
+func libraryKey(t *testing.T, k refpeer.Key) authseed.Key {
+	key, err := authseed.NewKey(k[:])
+	require.NoError(t, err)
+	return key
+}
+
+// A setup is the library in one role, and the peer in the other.
+type setup struct {
+	*testing.T
+	role conn.Role // the library's
+	lib  conn.Config
+	peer refpeer.Config
+}
+
+func newSetup(t *testing.T, role conn.Role) *setup {
+	s := &setup{T: t, role: role, lib: conn.Config{Keys: []authseed.Key{libraryKey(t, psk)}}, peer: refpeer.Config{Key: psk}}
+	s.agree(refpeer.Constant(4))
+	return s
+}
+
+// agree gives both ends the same agreements, as the peer implements them.
+func (s *setup) agree(agreements ...refpeer.Agreement) {
+	s.peer.Agreements, s.lib.Agreements = agreements, []kx.KeyAgreement{}
+	for _, a := range agreements {
+		s.lib.Agreements = append(s.lib.Agreements, harness.Plug(a))
+	}
+}
+
+// inRole runs f as a subtest, with the library in the given role.
+func inRole(t *testing.T, role conn.Role, name string, f func(*setup)) {
+	side := map[conn.Role]string{conn.Client: "library client", conn.Server: "library server"}[role]
+	t.Run(name+"/"+side, func(t *testing.T) { f(newSetup(t, role)) })
+}
+
+func inBothRoles(t *testing.T, name string, f func(*setup)) {
+	inRole(t, conn.Client, name, f)
+	inRole(t, conn.Server, name, f)
+}
+
+// An outcome is how a handshake ended at both ends.
+type outcome struct {
+	lib             *conn.Conn
+	peer            *refpeer.Conn
+	libErr, peerErr error
+	raw             net.Conn // the peer's transport
+}
+
+// run shakes hands over net.Pipe, which has no buffer: ends that wrote at once
+// would hang.
+func (s *setup) run() outcome {
+	near, far := net.Pipe()
+	s.Cleanup(func() { near.Close(); far.Close() })
+	require.NoError(s, far.SetDeadline(time.Now().Add(time.Minute)))
+	s.lib.HandshakeTimeout = time.Minute
+	o := outcome{raw: far}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if o.peer, o.peerErr = harness.Against(s.role, &eager{Conn: far}, s.peer); o.peerErr != nil {
+			far.Close()
+		}
+	}()
+	o.lib, o.libErr = conn.Upgrade(context.Background(), near, s.role, &s.lib)
+	<-done
+	if o.lib != nil {
+		s.Cleanup(func() { o.lib.Abort() })
+	}
+	return o
+}
+
+// An eager transport takes each write of the other end whole, as a socket does.
+type eager struct {
+	net.Conn
+	buffer bytes.Buffer
+}
+
+func (e *eager) Read(p []byte) (int, error) {
+	if e.buffer.Len() == 0 {
+		e.buffer.Grow(1 << 17)
+		space := e.buffer.AvailableBuffer()
+		n, err := e.Conn.Read(space[:cap(space)])
+		if err != nil {
+			return 0, err
+		}
+		e.buffer.Write(space[:n])
+	}
+	return e.buffer.Read(p)
+}
+
+// connect requires a handshake that succeeds, and that both ends see alike.
+func (s *setup) connect() outcome {
+	s.Helper()
+	o := s.run()
+	require.NoError(s, o.libErr)
+	require.NoError(s, o.peerErr)
+	require.Equal(s, conn.State{
+		Agreement: o.peer.Agreement, Hybrid: conn.Hybrid(o.peer.Hybrid), Cipher: conn.Cipher(o.peer.Cipher),
+		KeyID: authseed.KeyID(s.peer.Key.ID()), ServerName: s.peer.ServerName, Resumed: o.peer.Resumed, Flights: o.peer.Flights,
+	}, o.lib.State())
+	exported, err := o.lib.ExportKeyingMaterial("test", nil, 32)
+	require.NoError(s, err)
+	require.Equal(s, o.peer.Export("test", nil, 32), exported)
+	return o
+}
+
+// fails requires that the library gives no connection, and an error that matches want.
+func (s *setup) fails(want error) outcome {
+	s.Helper()
+	o := s.run()
+	require.ErrorIs(s, o.libErr, want)
+	require.Nil(s, o.lib)
+	return o
+}
+
+type halfCloser interface {
+	io.Writer
+	CloseWrite() error
+}
+
+// transfer sends data and End in one direction.
+func (s *setup) transfer(from halfCloser, to io.Reader, data []byte) {
+	s.Helper()
+	sent := make(chan error, 1)
+	go func() {
+		_, err := from.Write(data)
+		if err == nil {
+			err = from.CloseWrite()
+		}
+		sent <- err
+	}()
+	got, err := io.ReadAll(to)
+	require.NoError(s, err)
+	require.True(s, bytes.Equal(data, got), "sent %d bytes, got %d others", len(data), len(got))
+	require.NoError(s, <-sent)
+}
+
+// talk connects, and has each end speak and close in turn.
+func (s *setup) talk() outcome {
+	s.Helper()
+	o := s.connect()
+	s.transfer(o.peer, o.lib, []byte("from the peer"))
+	s.transfer(o.lib, o.peer, []byte("from the library"))
+	return o
+}
