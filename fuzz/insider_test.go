@@ -1,0 +1,161 @@
+package fuzz
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/handshake"
+	"github.com/neuralkx/neuralkx/internal/refpeer"
+	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
+	"github.com/neuralkx/neuralkx/kx"
+)
+
+// Where a holder of the key misbehaves. A fault has seven bytes: its stage, the
+// number of the message or record, and an edit.
+const (
+	inHello   = iota // the body, under the binder
+	inMessage        // its type and body, under the transcript
+	inRecord         // its type and plaintext, under the encryption
+	inChoices        // a server acts on an edited cipher and resumed flag
+	inRefusal        // a server refuses, with the spare bytes for a reason
+	stages
+
+	faultBytes = 7
+)
+
+// How a client stands with tickets.
+const (
+	noTickets = iota
+	askTicket
+	holdTicket
+)
+
+// FuzzInsiderClient and FuzzInsiderServer put the library, in that role, against
+// a peer that holds the key and misbehaves.
+func FuzzInsiderClient(f *testing.F) { fuzzInsider(f, handshake.Client) }
+func FuzzInsiderServer(f *testing.F) { fuzzInsider(f, handshake.Server) }
+
+func fuzzInsider(f *testing.F, role handshake.Role) {
+	// The server finishes the first, and the client the second.
+	agreements := []kx.KeyAgreement{constant(3), constant(4), constant(1), smallPPM, smallTPM}
+	hybrids := []handshake.Hybrid{handshake.InsecureNeuralOnly, handshake.X25519, handshake.X25519MLKEM768}
+	for i := range byte(len(agreements)) {
+		f.Add(i, i, i, []byte{}, []byte{})
+	}
+	for _, faults := range [][]byte{
+		{inHello, 0, flip, 0, 0, 1, 2}, {inHello, 0, flip, 0, 0, 33, 2}, {inHello, 0, flip, 0, 0, 60, 1},
+		{inHello, 0, flip, 0, 0, 87, 1}, {inHello, 0, cut, 0, 0, 40, 0}, {inHello, 0, replace, 1, 0, 0, 2},
+		{inHello, 0, insert, 1, 0, 0, 0}, {inChoices, 0, flip, 0, 0, 0, 3}, {inChoices, 0, flip, 0, 0, 1, 1},
+		{inMessage, 0, flip, 0, 0, 1, 1}, {inMessage, 1, flip, 0, 0, 1, 1}, {inMessage, 2, flip, 0, 0, 1, 1},
+		{inMessage, 3, flip, 0, 0, 1, 1}, {inMessage, 4, flip, 0, 0, 1, 1}, {inMessage, 1, cut, 0, 0, 0, 0},
+		{inMessage, 0, repeat, 0, 0, 0, 0}, {inMessage, 2, replace, 0, 0, 0, 2}, {inMessage, 1, replace, 1, 0, 0, 3},
+		{inRecord, 0, insert, 0, 0xff, 0xff, 0}, {inRecord, 1, insert, 0, 0xff, 0xff, 0}, {inRecord, 0, repeat, 0, 0, 0, 0},
+		{inRecord, 1, flip, 0, 0, 0, 3}, {inRecord, 0, cut, 0, 0, 1, 0}, {inRefusal},
+	} {
+		f.Add(byte(0), byte(1), byte(askTicket), faults, []byte{5, 2, 0, 1, '\n'})
+		f.Add(byte(1), byte(1), byte(holdTicket), faults, []byte{5, 2})
+	}
+
+	f.Fuzz(func(t *testing.T, agreement, hybrid, tickets byte, faults, spare []byte) {
+		cfg := newConfig(testKey(0), pick(hybrids, hybrid), pick(agreements, agreement), smallPPM)
+		cache := new(slot)
+		var session *refpeer.Session
+		if tickets %= holdTicket + 1; tickets != noTickets {
+			cfg.SessionCache = cache
+		}
+		if tickets == holdTicket {
+			session = earlierSession(cfg)
+		}
+		held := cache.session
+
+		peer := peerLike(cfg, seededEnv(1))
+		peer.Session, peer.Hooks = session, misbehave(faults, spare)
+		m := meet(role, cfg, seededEnv(2), peer)
+		result := m.Machine.Result()
+		if len(faults) == 0 {
+			require.NoError(t, errors.Join(m.Err, m.peerErr))
+		}
+
+		// The judge stands where the library stood: with its settings and its
+		// randomness, and hearing the same bytes.
+		judge := peerLike(cfg, seededEnv(2))
+		judge.Session = session
+		var judgeSaid bytes.Buffer
+		judged, verdict := harness.Against(handshake.Client+handshake.Server-role, duplex{&m.sent, &judgeSaid}, judge)
+		if verdict == nil {
+			require.NoError(t, m.Err)
+			requireAlike(t, result, judged)
+			require.Equal(t, judgeSaid.Bytes(), slices.Concat(m.heard.Bytes(), m.Unread.Bytes()))
+			return
+		}
+
+		require.Nil(t, result, "accepted, but: %v", verdict)
+		require.True(t, cache.session == nil || cache.session == held, "a failed handshake left a session")
+		if errors.Is(verdict, io.ErrUnexpectedEOF) && m.Err == nil {
+			return // both wait for more
+		}
+		requireClass(t, m.Err, handshakeErrors...)
+		if code, ok := errors.AsType[refpeer.Refusal](verdict); ok && int(code) < len(refusals) {
+			require.ErrorIs(t, m.Err, refusals[code])
+		}
+	})
+}
+
+var refusals = []error{
+	refpeer.RefuseMalformed: handshake.ErrProtocol, refpeer.RefuseServerName: handshake.ErrServerName,
+	refpeer.RefuseHybrid: handshake.ErrHybrid, refpeer.RefuseCipher: handshake.ErrNoCipher,
+	refpeer.RefuseAgreement: handshake.ErrNoAgreement, refpeer.RefuseShare: handshake.ErrKeyShare,
+}
+
+func misbehave(faults, spare []byte) refpeer.Hooks {
+	spare = spare[:min(len(spare), 1<<13)]
+	edits := map[[2]byte][]byte{}
+	for fault := range slices.Chunk(faults, faultBytes) {
+		fault = slices.Concat(fault, make([]byte, faultBytes-len(fault)))
+		at := [2]byte{fault[0] % stages, fault[1] % 32}
+		if at[0] != inMessage && at[0] != inRecord {
+			at[1] = 0
+		}
+		edits[at] = append(edits[at], fault[2:]...)
+	}
+
+	// Piece 1 is the room after the item. The spares are the spare bytes, and
+	// then the items of this stage so far.
+	var earlier [stages][][]byte
+	apply := func(stage byte, item []byte) [][]byte {
+		n := byte(min(len(earlier[stage]), 255))
+		pieces := edit([][]byte{item, nil}, edits[[2]byte{stage, n}], append([][]byte{spare}, earlier[stage]...)...)
+		earlier[stage] = append(earlier[stage], item)
+		return slices.DeleteFunc(pieces, func(p []byte) bool { return len(p) == 0 })
+	}
+	return refpeer.Hooks{
+		Hello: func(body []byte) []byte { return slices.Concat(apply(inHello, body)...) },
+		ServerHello: func(h *refpeer.ServerHello) {
+			choices := script(slices.Concat(apply(inChoices, []byte{h.Cipher, h.Resumed})...))
+			h.Cipher, h.Resumed = byte(choices.next()), byte(choices.next())
+		},
+		Refusal: func() []byte {
+			if edits[[2]byte{inRefusal}] == nil {
+				return nil
+			}
+			return append([]byte{}, spare...)
+		},
+		Message: func(m refpeer.Message) (out []refpeer.Message) {
+			for _, p := range apply(inMessage, append([]byte{m.Type}, m.Body...)) {
+				out = append(out, refpeer.Message{Type: p[0], Body: p[1:]})
+			}
+			return out
+		},
+		Record: func(_ int, r refpeer.Record) (out []refpeer.Record) {
+			for _, p := range apply(inRecord, append([]byte{r.Type}, r.Plaintext...)) {
+				out = append(out, refpeer.Record{Type: p[0], Plaintext: p[1:]})
+			}
+			return out
+		},
+	}
+}
