@@ -37,11 +37,13 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	for n < len(p) && err == nil {
 		batch := p[n:min(len(p), n+record.MaxBatch)]
 		c.out.seal(record.Data, batch)
-		n += len(batch)
-		if n < len(p) {
+		if n+len(batch) < len(p) {
 			err = c.readyToSeal()
 		} else {
 			err = c.flush()
+		}
+		if err == nil || isDeadline(err) {
+			n += len(batch)
 		}
 	}
 	if err != nil && c.closed.Load() {

@@ -1,0 +1,270 @@
+package conn_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/handshake"
+	"github.com/neuralkx/neuralkx/internal/loopback"
+)
+
+// listen returns a listener over inner, and the failures that it reports.
+func listen(t testing.TB, inner net.Listener, cfg *conn.Config) (net.Listener, chan error) {
+	failures := make(chan error, 10_000)
+	cfg.OnHandshakeError = func(_ net.Addr, err error) { failures <- err }
+	l, err := conn.NewListener(inner, cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { l.Close() })
+	return l, failures
+}
+
+func accept(t testing.TB, l net.Listener) *conn.Conn {
+	t.Helper()
+	c, err := l.Accept()
+	require.NoError(t, err)
+	t.Cleanup(func() { c.(*conn.Conn).Abort() })
+	return c.(*conn.Conn)
+}
+
+func dialAndAccept(t testing.TB, l net.Listener, cfg *conn.Config) (client, server *conn.Conn) {
+	t.Helper()
+	client, err := conn.Dial(t.Context(), l.Addr().Network(), l.Addr().String(), cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() { client.Abort() })
+	server = accept(t, l)
+	exchange(t, client, server)
+	return client, server
+}
+
+// A door is a listener of pipes, and of errors.
+type door struct {
+	next   chan any
+	closed context.Context
+	close  func()
+}
+
+func newDoor() *door {
+	d := &door{next: make(chan any, 100)}
+	d.closed, d.close = context.WithCancel(context.Background())
+	return d
+}
+
+func (d *door) Addr() net.Addr { return &net.TCPAddr{} }
+func (d *door) Close() error   { d.close(); return nil }
+
+func (d *door) Accept() (net.Conn, error) {
+	select {
+	case v := <-d.next:
+		c, _ := v.(net.Conn)
+		err, _ := v.(error)
+		return c, err
+	case <-d.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (d *door) knock(t *testing.T) net.Conn {
+	client, server := pipe(t)
+	d.next <- server
+	return client
+}
+
+func (d *door) dial(t *testing.T) *conn.Conn {
+	c, err := conn.Upgrade(t.Context(), d.knock(t), conn.Client, config())
+	require.NoError(t, err)
+	return c
+}
+
+func hello(t testing.TB) []byte {
+	m, err := handshake.New(conn.Client, config(), handshake.Env{})
+	require.NoError(t, err)
+	flight, err := m.Next(t.Context(), nil)
+	require.NoError(t, err)
+	return flight
+}
+
+func isClosed(pipeEnd net.Conn) bool { return pipeEnd.SetDeadline(time.Time{}) != nil }
+
+func TestFailedHandshakesNeverReachAccept(t *testing.T) {
+	l, failures := listen(t, loopback.Listen(t), config())
+
+	_, err := conn.Dial(t.Context(), "tcp", l.Addr().String(), &conn.Config{Keys: []authseed.Key{authseed.Generate()}})
+	assert.ErrorIs(t, err, conn.ErrAuthentication)
+	assert.ErrorIs(t, <-failures, conn.ErrUnknownKey)
+
+	forged := hello(t)
+	forged[len(forged)-1]++
+	write(t, loopback.Dial(t, l), forged)
+	assert.ErrorIs(t, <-failures, conn.ErrAuthentication)
+
+	write(t, loopback.Dial(t, l), []byte("GET / HTTP/1.1\r\n\r\n"))
+	assert.ErrorIs(t, <-failures, conn.ErrProtocol)
+
+	assert.Error(t, tls.Client(loopback.Dial(t, l), &tls.Config{ServerName: "test"}).Handshake())
+	assert.ErrorIs(t, <-failures, conn.ErrProtocol)
+
+	loopback.Dial(t, l).Close()
+	assert.ErrorIs(t, <-failures, conn.ErrInterrupted)
+
+	dialAndAccept(t, l, config())
+	assert.Empty(t, failures)
+}
+
+func TestStrangersMakeRoomOldestFirst(t *testing.T) {
+	for name, behave := range map[string]func(net.Conn){
+		"silent":    func(net.Conn) {},
+		"trickling": func(c net.Conn) { c.Write(hello(t)[:100]) },
+		"replaying": func(c net.Conn) { c.Write(hello(t)); io.Copy(io.Discard, c) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cfg, d := config(), newDoor()
+				cfg.MaxPending = 8
+				l, failures := listen(t, d, cfg)
+				var strangers []net.Conn
+				for range 20 {
+					strangers = append(strangers, d.knock(t))
+					go behave(strangers[len(strangers)-1])
+					time.Sleep(time.Millisecond)
+				}
+				begin := time.Now()
+				exchange(t, d.dial(t), accept(t, l))
+				assert.Zero(t, time.Since(begin))
+				synctest.Wait()
+				for i, c := range strangers {
+					assert.Equal(t, i < 13, isClosed(c), i)
+				}
+				assert.Len(t, failures, 13)
+				assert.ErrorIs(t, <-failures, conn.ErrEvicted)
+			})
+		})
+	}
+}
+
+func TestABurstOfGoodClientsEvictsNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, d := config(), newDoor()
+		cfg.MaxPending = 4
+		l, failures := listen(t, d, cfg)
+		for range 40 {
+			start(t.Context(), d.knock(t), conn.Client, config())
+		}
+		// Nobody accepts yet, so clients queue outside.
+		time.Sleep(time.Second)
+		assert.GreaterOrEqual(t, len(d.next), 40-2*cfg.MaxPending-1)
+		for range 40 {
+			accept(t, l)
+		}
+		assert.Empty(t, failures)
+	})
+}
+
+func TestAnAuthenticatedClientIsNotEvicted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, d := config(), newDoor()
+		cfg.MaxPending = 2
+		l, _ := listen(t, d, cfg)
+		raw, writes := tapped(d.knock(t)), 0
+		raw.w = writerFunc(func(p []byte) (int, error) {
+			if writes++; writes == 3 {
+				for range 10 {
+					d.knock(t)
+				}
+				time.Sleep(time.Second)
+			}
+			return raw.Conn.Write(p)
+		})
+		client, err := conn.Upgrade(t.Context(), raw, conn.Client, config())
+		require.NoError(t, err)
+		exchange(t, client, accept(t, l))
+	})
+}
+
+func TestAcceptSurvivesAShortage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDoor()
+		l, failures := listen(t, d, config())
+		stranger := d.knock(t)
+		time.Sleep(time.Second)
+		for range 12 {
+			d.next <- &net.OpError{Op: "accept", Err: os.NewSyscallError("accept", syscall.EMFILE)}
+		}
+		begin := time.Now()
+		exchange(t, d.dial(t), accept(t, l))
+		assert.Equal(t, (5+10+20+40+80+160+5*250)*time.Millisecond, time.Since(begin))
+		assert.True(t, isClosed(stranger), "its descriptor was needed")
+		assert.Len(t, failures, 12)
+
+		broken := errors.New("broken")
+		d.next <- broken
+		_, err := l.Accept()
+		assert.Equal(t, broken, err)
+	})
+}
+
+func TestClosingTheListener(t *testing.T) {
+	for _, closeInner := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			d := newDoor()
+			l, failures := listen(t, d, config())
+			client, server := d.dial(t), accept(t, l)
+			waiting, stranger := d.dial(t), d.knock(t)
+			synctest.Wait()
+			if closeInner {
+				d.Close()
+			} else {
+				require.NoError(t, l.Close())
+			}
+			synctest.Wait()
+
+			_, err := l.Accept()
+			assert.ErrorIs(t, err, net.ErrClosed)
+			_, err = io.ReadAll(waiting)
+			assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+			assert.True(t, isClosed(stranger))
+			assert.Empty(t, failures)
+			exchange(t, client, server)
+		})
+	}
+}
+
+func TestKeyRotationDropsNobody(t *testing.T) {
+	old, next := authseed.Generate(), authseed.Generate()
+	var current atomic.Pointer[[]authseed.Key]
+	cfg := config()
+	cfg.GetKey = func(_ context.Context, id authseed.KeyID) (authseed.Key, error) {
+		for _, k := range *current.Load() {
+			if k.ID() == id {
+				return k, nil
+			}
+		}
+		return authseed.Key{}, conn.ErrUnknownKey
+	}
+	l, _ := listen(t, loopback.Listen(t), cfg)
+	oldClient := &conn.Config{Keys: []authseed.Key{old}, SessionCache: conn.NewSessionCache(1)}
+
+	current.Store(&[]authseed.Key{old, next})
+	client, server := dialAndAccept(t, l, oldClient)
+	current.Store(&[]authseed.Key{next})
+	_, err := conn.Dial(t.Context(), "tcp", l.Addr().String(), oldClient)
+	assert.ErrorIs(t, err, conn.ErrAuthentication, "a ticket does not outlive its key")
+	exchange(t, client, server)
+	for _, k := range []authseed.Key{next, key} {
+		_, server = dialAndAccept(t, l, &conn.Config{Keys: []authseed.Key{k}})
+		assert.Equal(t, k.ID(), server.State().KeyID)
+	}
+}

@@ -1,0 +1,180 @@
+package conn_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/loopback"
+)
+
+// scale is the size of a load test: small, unless NKX_LOAD is set.
+func scale[T any](small, full T) T {
+	if os.Getenv("NKX_LOAD") != "" {
+		return full
+	}
+	return small
+}
+
+// bounded returns a context that ends a load test which takes too long.
+func bounded(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), scale(2*time.Minute, 30*time.Minute))
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// serveAll has the default config.
+func serveAll(t *testing.T, serve func(*conn.Conn)) (addr string, cfg *conn.Config, failures chan error) {
+	cfg = &conn.Config{Keys: []authseed.Key{key}}
+	l, failures := listen(t, loopback.Listen(t), cfg)
+	go func() {
+		for {
+			c, err := l.Accept()
+			if err != nil {
+				return
+			}
+			go serve(c.(*conn.Conn))
+		}
+	}()
+	return l.Addr().String(), cfg, failures
+}
+
+func TestLoadHandshakes(t *testing.T) {
+	ctx, total := bounded(t), scale[int64](200, 1_000_000)
+	addr, cfg, failures := serveAll(t, func(c *conn.Conn) {
+		defer c.Close()
+		material, _ := c.ExportKeyingMaterial("load", nil, 32)
+		c.Write(material)
+	})
+	var left, done, flights atomic.Int64
+	left.Store(total)
+	once := func() error {
+		c, err := conn.Dial(ctx, "tcp", addr, cfg)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		ours, _ := c.ExportKeyingMaterial("load", nil, 32)
+		theirs, err := io.ReadAll(c)
+		if err == nil && (len(ours) != 32 || !bytes.Equal(ours, theirs)) {
+			err = errors.New("unequal keys")
+		}
+		flights.Add(int64(c.State().Flights))
+		return err
+	}
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			for left.Add(-1) >= 0 && assert.NoError(t, once()) {
+				done.Add(1)
+			}
+		})
+	}
+	wg.Wait()
+	assert.Equal(t, total, done.Load())
+	assert.Empty(t, failures)
+	t.Logf("%d handshakes, %.3f flights each", done.Load(), float64(flights.Load())/float64(total))
+}
+
+// All dial at the same moment. Each connection takes two descriptors here.
+func TestLoadOpenConnections(t *testing.T) {
+	ctx, clients := bounded(t), make([]*conn.Conn, scale(100, 10_000))
+	addr, cfg, failures := serveAll(t, func(c *conn.Conn) {
+		defer c.Close()
+		io.Copy(c, c)
+	})
+	heap, stacks := memory()
+	var wg sync.WaitGroup
+	errs := make([]error, len(clients))
+	for i := range clients {
+		wg.Go(func() { clients[i], errs[i] = conn.Dial(ctx, "tcp", addr, cfg) })
+	}
+	wg.Wait()
+	for _, c := range clients {
+		if c != nil {
+			defer c.Abort()
+		}
+	}
+	require.NoError(t, errors.Join(errs...))
+	for i, c := range clients {
+		sent, got := random(10+i%100), make([]byte, 10+i%100)
+		write(t, c, sent)
+		_, err := io.ReadFull(c, got)
+		require.NoError(t, err)
+		require.Equal(t, sent, got)
+	}
+	assert.Empty(t, failures)
+	heapAfter, stacksAfter := memory()
+	t.Logf("%d connections open, both ends: %d KiB of heap, %d KiB of stacks",
+		len(clients), (heapAfter-heap)>>10, (stacksAfter-stacks)>>10)
+}
+
+func TestLoadLongStream(t *testing.T) {
+	// The small run crosses a ratchet with small records.
+	total, size := scale[int64](70_000*16, 50<<30), scale(16, 1<<20)
+	client, server := connect(t, loopback.Pair)
+	deadline, _ := bounded(t).Deadline()
+	require.NoError(t, errors.Join(client.SetDeadline(deadline), server.SetDeadline(deadline)))
+
+	sent, received := sha256.New(), sha256.New()
+	wait := later(func() (int64, error) { return io.Copy(received, server) })
+	chunk, rng := random(size), rand.NewChaCha8([32]byte{})
+	var heaps []int64
+	for n := int64(0); n < total; n += int64(size) {
+		rng.Read(chunk[:16])
+		sent.Write(chunk)
+		if _, err := client.Write(chunk); err != nil {
+			t.Fatal(err)
+		}
+		if n%(total/10) == 0 {
+			heap, _ := memory()
+			heaps = append(heaps, heap>>10)
+		}
+	}
+	require.NoError(t, client.CloseWrite())
+	n, err := wait()
+	require.NoError(t, err)
+	assert.Equal(t, total, n)
+	assert.Equal(t, sent.Sum(nil), received.Sum(nil))
+	for _, heap := range heaps {
+		assert.Less(t, heap, heaps[0]+1024)
+	}
+	t.Logf("%d bytes; KiB of heap at each tenth: %v", n, heaps)
+}
+
+func TestLoadSilentClients(t *testing.T) {
+	cfg, silent := config(), scale(300, 5000)
+	cfg.MaxPending = scale(64, 0)
+	l, _ := listen(t, loopback.Listen(t), cfg)
+	goroutines := runtime.NumGoroutine()
+	heap, stacks := memory()
+	for range silent {
+		loopback.Dial(t, l)
+	}
+	var waits []time.Duration
+	for range 2 {
+		begin := time.Now()
+		dialAndAccept(t, l, config())
+		waits = append(waits, time.Since(begin).Round(10*time.Microsecond))
+	}
+	pending := func() int { return runtime.NumGoroutine() - goroutines }
+	assert.Eventually(t, func() bool { return pending() <= scale(64, 2048)+5 }, patience, 10*time.Millisecond)
+	heapAfter, stacksAfter := memory()
+	assert.Less(t, heapAfter-heap, scale[int64](2<<20, 32<<20))
+	t.Logf("%d silent clients: two good ones took %v; %d pending, %d KiB of heap, %d KiB of stacks",
+		silent, waits, pending(), (heapAfter-heap)>>10, (stacksAfter-stacks)>>10)
+}

@@ -1,0 +1,9 @@
+package main
+
+func Example() {
+	main()
+	// Output:
+	// server: the caller used our key: true
+	// right key: SERVING
+	// wrong key: Unavailable
+}
