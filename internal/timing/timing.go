@@ -1,0 +1,57 @@
+// Package timing looks for code whose running time depends on a secret, by the
+// method of dudect: time it on a fixed secret and on random ones, and compare
+// the two with Welch's t. docs/fuzzing.md has the command and the results.
+package timing
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// Threshold is the |t| above which two classes count as different.
+const Threshold = 4.5
+
+// A Subject is an operation on a secret.
+type Subject struct {
+	SecretBytes int
+	// Load installs a secret. It is not timed, but must itself not branch on
+	// the secret, or the traces of that would be.
+	Load func(secret []byte)
+	// Run is the operation. All that is public must be the same at each call.
+	Run func()
+}
+
+// chunk secrets are made ahead of their use, so that the code which tells the
+// classes apart has run long before the clock starts.
+const chunk = 256
+
+// Measure times s at least n times. Before each it loads, at random, either the
+// secret of all zeros or a random one. It returns the nanoseconds by class.
+func Measure(s Subject, n int, random *rand.ChaCha8) (fixed, varied []float64) {
+	secrets := make([]byte, chunk*s.SecretBytes)
+	var isFixed [chunk]bool
+	var took [chunk]time.Duration
+	for warm := false; len(fixed)+len(varied) < n; warm = true {
+		random.Read(secrets)
+		for i := range chunk {
+			if isFixed[i] = random.Uint64()&1 == 0; isFixed[i] {
+				clear(secrets[i*s.SecretBytes:][:s.SecretBytes])
+			}
+		}
+		epoch := time.Now()
+		for i := range chunk {
+			s.Load(secrets[i*s.SecretBytes:][:s.SecretBytes])
+			start := time.Since(epoch)
+			s.Run()
+			took[i] = time.Since(epoch) - start
+		}
+		for i := 0; i < chunk && warm; i++ {
+			if isFixed[i] {
+				fixed = append(fixed, float64(took[i]))
+			} else {
+				varied = append(varied, float64(took[i]))
+			}
+		}
+	}
+	return fixed, varied
+}
