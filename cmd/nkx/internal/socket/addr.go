@@ -1,0 +1,77 @@
+// Package socket parses addresses, and opens, watches and resets the TCP and
+// Unix sockets behind them.
+package socket
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// What a port without a host can stand for.
+const (
+	Loopback   = "127.0.0.1"
+	Everywhere = ""
+)
+
+// An Addr is a place to listen on or to dial.
+type Addr struct{ network, address string }
+
+// Parse reads HOST:PORT, [IPV6]:PORT, PORT, :PORT, unix:PATH, or a path that
+// begins with "/" or "./". A port alone gets defaultHost.
+func Parse(text, defaultHost string) (Addr, error) {
+	if path, ok := strings.CutPrefix(text, "unix:"); ok {
+		return parsePath(path)
+	}
+	if strings.Contains(text, "://") {
+		return Addr{}, fmt.Errorf("%q is a URL; write HOST:PORT or unix:PATH", text)
+	}
+	if strings.HasPrefix(strings.TrimLeft(text, "."), "/") {
+		return parsePath(text)
+	}
+	hostPort := text
+	if !strings.Contains(text, ":") {
+		hostPort = ":" + text
+	}
+	host, port, err := net.SplitHostPort(hostPort)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return Addr{}, fmt.Errorf("%q is not an address; write PORT, HOST:PORT, [IPV6]:PORT or unix:PATH, with a port up to 65535", text)
+	}
+	if host == "" {
+		host = defaultHost
+	}
+	network := "tcp"
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Is4() {
+		network = "tcp4" // or 0.0.0.0 would listen on IPv6 too
+	}
+	return Addr{network, net.JoinHostPort(host, port)}, nil
+}
+
+func parsePath(path string) (Addr, error) {
+	switch {
+	case path == "":
+		return Addr{}, errors.New("unix: needs the path of a socket file after it")
+	case path[0] == '@':
+		return Addr{}, fmt.Errorf("%q is an abstract socket, which has no permissions; use a socket file", path)
+	case len(path) > maxPathBytes:
+		return Addr{}, fmt.Errorf("the path of a socket has at most %d bytes; choose a shorter one than %q", maxPathBytes, path)
+	}
+	return Addr{"unix", path}, nil
+}
+
+func (a Addr) String() string { return a.address }
+
+// AnyPort reports whether a leaves the choice of port to the system.
+func (a Addr) AnyPort() bool { return a.network != "unix" && strings.HasSuffix(a.address, ":0") }
+
+// Exposed reports whether other machines can reach a listener's address.
+func Exposed(a net.Addr) bool {
+	tcp, ok := a.(*net.TCPAddr)
+	return ok && !tcp.IP.IsLoopback()
+}
