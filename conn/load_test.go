@@ -8,7 +8,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"runtime"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -90,37 +93,75 @@ func TestLoadHandshakes(t *testing.T) {
 	t.Logf("%d handshakes, %.3f flights each", done.Load(), float64(flights.Load())/float64(total))
 }
 
-// All dial at the same moment. Each connection takes two descriptors here.
+// The clients are a second process, so that each has one descriptor a
+// connection, and the memory measured is the server's.
 func TestLoadOpenConnections(t *testing.T) {
-	ctx, clients := bounded(t), make([]*conn.Conn, scale(100, 10_000))
-	addr, cfg, failures := serveAll(t, func(c *conn.Conn) {
-		defer c.Close()
-		io.Copy(c, c)
-	})
-	heap, stacks := memory()
-	var wg sync.WaitGroup
-	errs := make([]error, len(clients))
-	for i := range clients {
-		wg.Go(func() { clients[i], errs[i] = conn.Dial(ctx, "tcp", addr, cfg) })
+	total := scale(100, 10_000)
+	if addr, keyText, ok := strings.Cut(os.Getenv("NKX_LOAD_SERVER"), " "); ok {
+		dialAtOnce(t, addr, keyText, total)
+		return
 	}
-	wg.Wait()
-	for _, c := range clients {
-		if c != nil {
+	ctx, arrived := bounded(t), make(chan *conn.Conn, total)
+	addr, _, failures := serveAll(t, func(c *conn.Conn) { arrived <- c })
+	heap, _ := memory()
+	child := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), "NKX_LOAD_SERVER="+addr+" "+key.Encode())
+	ctx, exited := context.WithCancel(ctx)
+	begin := time.Now()
+	wait := later(func() ([]byte, error) {
+		defer exited()
+		return child.CombinedOutput()
+	})
+
+	var open []*conn.Conn
+	for len(open) < total && ctx.Err() == nil {
+		select {
+		case c := <-arrived:
 			defer c.Abort()
+			open = append(open, c)
+		case <-ctx.Done():
 		}
 	}
-	require.NoError(t, errors.Join(errs...))
-	for i, c := range clients {
-		sent, got := random(10+i%100), make([]byte, 10+i%100)
-		write(t, c, sent)
-		_, err := io.ReadFull(c, got)
-		require.NoError(t, err)
-		require.Equal(t, sent, got)
+	took := time.Since(begin).Round(time.Millisecond)
+	heapAfter, _ := memory()
+	for _, c := range open {
+		_, err := io.Copy(c, c)
+		assert.NoError(t, errors.Join(err, c.Close()))
 	}
+	output, err := wait()
+	require.NoError(t, err, "%s", output)
+	assert.Equal(t, total, len(open))
 	assert.Empty(t, failures)
-	heapAfter, stacksAfter := memory()
-	t.Logf("%d connections open, both ends: %d KiB of heap, %d KiB of stacks",
-		len(clients), (heapAfter-heap)>>10, (stacksAfter-stacks)>>10)
+	t.Logf("%d connections open after %v, in %d KiB of the server's heap", len(open), took, (heapAfter-heap)>>10)
+}
+
+// dialAtOnce starts all its clients at one moment, and fails on the first error.
+func dialAtOnce(t *testing.T, addr, keyText string, total int) {
+	k, err := authseed.ParseKey(keyText)
+	require.NoError(t, err)
+	cfg, errs := &conn.Config{Keys: []authseed.Key{k}}, make(chan error, total)
+	echo := func(sent string) error {
+		c, err := conn.Dial(t.Context(), "tcp", addr, cfg)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		_, err = io.WriteString(c, sent)
+		if err := errors.Join(err, c.CloseWrite()); err != nil {
+			return err
+		}
+		got, err := io.ReadAll(c)
+		if err == nil && string(got) != sent {
+			err = errors.New("a wrong echo")
+		}
+		return err
+	}
+	for i := range total {
+		go func() { errs <- echo(strconv.Itoa(i)) }()
+	}
+	for range total {
+		require.NoError(t, <-errs)
+	}
 }
 
 func TestLoadLongStream(t *testing.T) {

@@ -1,0 +1,69 @@
+// Package layout checks which way imports point.
+package layout
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/neuralkx/neuralkx/"
+
+// layers is the library. A package may import only those in later layers.
+var layers = [][]string{
+	{"conn"},
+	{"handshake"},
+	{"internal/record"},
+	{"kx/attack", "kx/kxtest"},
+	{"kx"},
+	{"kx/ppm", "kx/tpm"},
+	{"authseed"},
+	{"kdf"},
+	{"internal/isa"},
+}
+
+var outside = []string{"golang.org/x/crypto/", "golang.org/x/sys/", "golang.org/x/text/", "github.com/cloudflare/circl/"}
+
+// imports lists a line for each package: its path, and what it imports.
+func imports(t *testing.T, target string, packages ...string) []string {
+	goos, goarch, _ := strings.Cut(target, "/")
+	cmd := exec.Command("go", append([]string{"list", "-f", `{{.ImportPath}} {{join .Imports " "}}`}, packages...)...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=1"), os.Stderr
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func layer(path string) int {
+	return slices.IndexFunc(layers, func(l []string) bool { return slices.Contains(l, strings.TrimPrefix(path, module)) })
+}
+
+func TestLibraryImportsPointDown(t *testing.T) {
+	var packages []string
+	for _, p := range slices.Concat(layers...) {
+		packages = append(packages, module+p)
+	}
+	for _, target := range []string{"linux/amd64", "linux/arm64", "windows/amd64", "darwin/arm64"} {
+		for _, line := range imports(t, target, packages...) {
+			paths := strings.Fields(line)
+			for _, path := range paths[1:] {
+				host, _, _ := strings.Cut(path, "/")
+				allowed := !strings.Contains(host, ".") && path != "C" ||
+					strings.HasPrefix(path, module) && layer(path) > layer(paths[0]) ||
+					slices.ContainsFunc(outside, func(prefix string) bool { return strings.HasPrefix(path, prefix) })
+				assert.True(t, allowed, "%s imports %s on %s", paths[0], path, target)
+			}
+		}
+	}
+}
+
+func TestNkxUsesOnlyThePublicAPI(t *testing.T) {
+	for _, line := range imports(t, "linux/amd64", module+"cmd/nkx/...") {
+		assert.NotContains(t, line, module+"internal/")
+	}
+}
