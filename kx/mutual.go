@@ -27,17 +27,19 @@ type learner interface {
 // The first byte of a message.
 const (
 	kindLearn = 0 // answer (not in the first message), next batch, tag (if due)
-	kindDone  = 1 // tag
+	kindDone  = 1 // confirmation
 )
 
 // What a hash of the state is for.
 const (
-	useTag    = 0
-	useDone   = 1
-	useSecret = 2
+	useTag    = 0 // the first half is the tag, the second its confirmation
+	useSecret = 1
 )
 
-const tagBytes = 16
+const (
+	tagBytes = sha256.Size / 2
+	macLabel = "nkx1 state "
+)
 
 // mutualMessageBytes is the largest message for batches of at most batchBytes.
 func mutualMessageBytes(batchBytes int) int { return 1 + 2*batchBytes + tagBytes }
@@ -47,9 +49,10 @@ func mutualMessageBytes(batchBytes int) int { return 1 + 2*batchBytes + tagBytes
 type mutual struct {
 	machine learner
 	role    Role
-	limit   int // on messages
-	next    int // number of the next message, sent or received, from 0
-	rounds  int // learnt so far
+	limit   int  // on messages
+	next    int  // number of the next message, sent or received, from 0
+	rounds  int  // learnt so far
+	tagged  bool // our last message had a tag, so digest holds its confirmation
 	over    bool
 
 	mac     hash.Hash
@@ -62,13 +65,20 @@ func newMutual(machine learner, role Role, seed [32]byte, limits Limits) (Exchan
 	if err := role.check(); err != nil {
 		return nil, err
 	}
-	return &mutual{
+	var key [len(macLabel) + len(seed)]byte
+	copy(key[copy(key[:], macLabel):], seed[:])
+	m := &mutual{
 		machine: machine,
 		role:    role,
 		limit:   limits.Messages,
-		mac:     hmac.New(sha256.New, append([]byte("nkx1 state "), seed[:]...)),
+		mac:     hmac.New(sha256.New, key[:]),
 		out:     make([]byte, 0, limits.MessageBytes),
-	}, nil
+	}
+	// Both allocate, and so are done here and not in a round: the first Reset,
+	// and growing scratch to the size of a state.
+	m.mac.Reset()
+	m.scratch = m.appendInput(make([]byte, 0, sha256.BlockSize), useTag, role)
+	return m, nil
 }
 
 func (m *mutual) Next(in []byte) (out, secret []byte, err error) {
@@ -90,13 +100,12 @@ func (m *mutual) step(in []byte) (out, secret []byte, err error) {
 		return m.machine.appendOutputs(out), nil, nil
 	}
 	if len(in) == 0 || in[0] > kindDone {
-		return nil, nil, fmt.Errorf("%w: unknown kind", ErrMessage)
+		return nil, nil, errKind
 	}
 	kind, in := in[0], in[1:]
-	peer := Initiator + Responder - m.role
 	if kind == kindDone {
-		if !hmac.Equal(in, m.sum(useDone, peer)[:tagBytes]) {
-			return nil, nil, fmt.Errorf("%w: the peer ended in another state", ErrMessage)
+		if !m.tagged || !hmac.Equal(in, m.digest[tagBytes:]) {
+			return nil, nil, errUnconfirmed
 		}
 		return nil, m.secret(), nil
 	}
@@ -116,10 +125,13 @@ func (m *mutual) step(in []byte) (out, secret []byte, err error) {
 		return nil, nil, errLength
 	}
 	m.next += 2
-	if compare && m.next <= m.limit && hmac.Equal(in[size-tagBytes:], m.sum(useTag, peer)[:tagBytes]) {
-		out[0] = kindDone
-		out = append(out, m.sum(useDone, m.role)[:tagBytes]...)
-		return out, m.secret(), nil
+	if compare && m.next <= m.limit {
+		sum := m.sum(useTag, Initiator+Responder-m.role)
+		if hmac.Equal(in[size-tagBytes:], sum[:tagBytes]) {
+			out[0] = kindDone
+			out = append(out, sum[tagBytes:]...)
+			return out, m.secret(), nil
+		}
 	}
 	if m.next >= m.limit { // no room for our message and a last one
 		return nil, nil, ErrNoSync
@@ -127,11 +139,11 @@ func (m *mutual) step(in []byte) (out, secret []byte, err error) {
 
 	// Our answer ends the round that the peer opened.
 	out = m.machine.appendOutputs(out)
-	if _, compare, err = m.learn(in); err != nil {
+	if _, m.tagged, err = m.learn(in); err != nil {
 		return nil, nil, err
 	}
 	out = m.machine.appendOutputs(out)
-	if compare {
+	if m.tagged {
 		out = append(out, m.sum(useTag, m.role)[:tagBytes]...)
 	}
 	return out, nil, nil
@@ -150,12 +162,15 @@ func (m *mutual) learn(in []byte) (rest []byte, compare bool, err error) {
 
 // sum hashes the state. Its result is valid until the next call.
 func (m *mutual) sum(use byte, sender Role) []byte {
-	b := append(m.scratch[:0], use, byte(sender))
-	b = binary.BigEndian.AppendUint32(b, uint32(m.rounds))
-	m.scratch = m.machine.appendState(b)
+	m.scratch = m.appendInput(m.scratch[:0], use, sender)
 	m.mac.Reset()
 	m.mac.Write(m.scratch)
 	return m.mac.Sum(m.digest[:0])
+}
+
+func (m *mutual) appendInput(dst []byte, use byte, sender Role) []byte {
+	dst = binary.BigEndian.AppendUint32(append(dst, use, byte(sender)), uint32(m.rounds))
+	return m.machine.appendState(dst)
 }
 
 func (m *mutual) secret() []byte {
@@ -163,9 +178,11 @@ func (m *mutual) secret() []byte {
 }
 
 var (
-	errOver      = fmt.Errorf("%w: the exchange is over", ErrMessage)
-	errOutOfTurn = fmt.Errorf("%w: the initiator speaks first", ErrMessage)
-	errLength    = fmt.Errorf("%w: wrong length", ErrMessage)
+	errOver        = fmt.Errorf("%w: the exchange is over", ErrMessage)
+	errOutOfTurn   = fmt.Errorf("%w: the initiator speaks first", ErrMessage)
+	errKind        = fmt.Errorf("%w: empty, or of an unknown kind", ErrMessage)
+	errUnconfirmed = fmt.Errorf("%w: the peer ended without confirming our tag", ErrMessage)
+	errLength      = fmt.Errorf("%w: wrong length", ErrMessage)
 )
 
 func (r Role) check() error {

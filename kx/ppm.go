@@ -99,7 +99,8 @@ func (l *ppmLearner) learn(peer []byte) (compare bool, err error) {
 	if l.batches++; l.batches%ppmStall == 0 {
 		return false, l.machine.Randomize(l.rand)
 	}
-	return over, nil
+	// A buffer that filled slowly shows machines too far apart to have met.
+	return over && 8*used <= 5*l.inputs.Rounds(), nil
 }
 
 func (l *ppmLearner) appendState(dst []byte) []byte { return l.machine.AppendState(dst) }

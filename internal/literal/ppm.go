@@ -52,6 +52,16 @@ func (m *PPM) Evaluate(r PPMRound) (h, sigma [2]int, tau int) {
 	return h, sigma, tau
 }
 
+// Outputs packs τ of each round.
+func (m *PPM) Outputs(rounds []PPMRound) []byte {
+	out := make([]byte, (len(rounds)+7)/8)
+	for t, r := range rounds {
+		_, _, tau := m.Evaluate(r)
+		out[t/8] |= byte(tau) << (t % 8)
+	}
+	return out
+}
+
 // Store is a synchronisation step. It reports whether the outer round is over.
 func (m *PPM) Store(sigma1 int) (over bool) {
 	m.Buffer = append(m.Buffer, sigma1)
@@ -74,10 +84,9 @@ func (m *PPM) Encode() []byte {
 // PPMInputs is the series of inner rounds of a seed, as docs/ppm.md has it.
 type PPMInputs struct {
 	g, n        int
-	shuffled    bool
+	sieved      bool
 	batch       int
 	main, spare cipher.Stream
-	deck        []int
 	pending     []PPMRound
 }
 
@@ -92,14 +101,12 @@ func NewPPMInputs(g, n int, seed [32]byte) *PPMInputs {
 		main:  cipher.NewCTR(block, []byte{15: 0}),
 		spare: cipher.NewCTR(block, []byte{7: 1, 15: 0}),
 	}
-	v := 65536*int64(n)*int64(2*n-1)/int64(g) + int64(2*n*(65536%g))
-	if n > 8 || v > 32768 {
-		in.shuffled, v = true, 0
-		for i := range g {
-			in.deck = append(in.deck, i)
-		}
+	pairs := n * (2*n - 1)
+	in.sieved = 256%g == 0 && 2*pairs <= g
+	if !in.sieved {
+		pairs = 0
 	}
-	for int64(in.batch)*(65536-v) < 65536*int64(2*g+g/4+48) {
+	for in.batch*(g-pairs) < g*(2*g+g/4+48) {
 		in.batch += 64
 	}
 	return in
@@ -117,38 +124,53 @@ func (in *PPMInputs) Batch() []PPMRound {
 func (in *PPMInputs) Advance(used int) { in.pending = in.Batch()[(used+63)/64*64:] }
 
 func (in *PPMInputs) block() []PPMRound {
-	width := 2
-	if !in.shuffled && 256%in.g == 0 {
+	slots, width := 2*in.n, 2
+	if in.sieved {
 		width = 1
 	}
-	slots := 2 * in.n
 	draws, inputs := ppmRead(in.main, slots*64*width), ppmRead(in.main, slots*8)
-	rounds := make([]PPMRound, 64)
-	for t := range rounds {
-		pi, x, void := make([]int, slots), make([]int, slots), false
-		for k := range slots {
-			x[k] = int(inputs[8*k+t/8] >> (t % 8) & 1)
-			draw := draws[(64*k+t)*width:]
-			if in.shuffled {
-				d, ok := ppmScale(draw, in.g-k)
-				for !ok {
-					d, ok = ppmScale(ppmRead(in.spare, 2), in.g-k)
-				}
-				in.deck[k], in.deck[k+d] = in.deck[k+d], in.deck[k]
-				pi[k] = in.deck[k]
-				continue
-			}
-			ok := true
-			if width == 1 {
-				pi[k] = int(draw[0]) % in.g
-			} else {
-				pi[k], ok = ppmScale(draw, in.g)
-			}
-			void = void || !ok || slices.Contains(pi[:k], pi[k])
+	var d, x [64][]int // by round, then slot
+	for k := range slots {
+		for t := range 64 {
+			d[t] = append(d[t], in.number(draws[(64*k+t)*width:], k))
+			x[t] = append(x[t], int(inputs[8*k+t/8]>>(t%8)&1))
 		}
-		rounds[t] = PPMRound{[2][]int{pi[:in.n], pi[in.n:]}, [2][]int{x[:in.n], x[in.n:]}, void}
+	}
+	rounds, deck := make([]PPMRound, 64), make([]int, in.g)
+	for t := range rounds {
+		pi := d[t]
+		if !in.sieved {
+			for i := range deck {
+				deck[i] = i
+			}
+			for k := range slots {
+				deck[k], deck[k+d[t][k]] = deck[k+d[t][k]], deck[k]
+			}
+			copy(pi, deck)
+		}
+		rounds[t] = PPMRound{Pi: [2][]int{pi[:in.n], pi[in.n:]}, X: [2][]int{x[t][:in.n], x[t][in.n:]}}
+		for k := range slots {
+			if in.sieved && slices.Contains(pi[:k], pi[k]) {
+				rounds[t].Void = true
+			}
+		}
 	}
 	return rounds
+}
+
+// number is what a draw of slot k stands for.
+func (in *PPMInputs) number(draw []byte, k int) int {
+	if in.sieved {
+		return int(draw[0]) % in.g
+	}
+	r := in.g - k
+	for {
+		product := (int(draw[0]) + 256*int(draw[1])) * r
+		if product%65536 >= 65536%r {
+			return product / 65536
+		}
+		draw = ppmRead(in.spare, 2)
+	}
 }
 
 func ppmRead(s cipher.Stream, n int) []byte {
@@ -157,21 +179,16 @@ func ppmRead(s cipher.Stream, n int) []byte {
 	return b
 }
 
-// ppmScale makes a number below r of a two-byte draw, unless that is rejected.
-func ppmScale(draw []byte, r int) (d int, ok bool) {
-	product := (int(draw[0]) + 256*int(draw[1])) * r
-	return product / 65536, product%65536 >= 65536%r
-}
-
 // A PPMBatch is what one batch of a run produced.
 type PPMBatch struct {
 	Tau     [2][]byte // each partner's outputs, packed
-	Compare bool      // an outer round ended, and the states were kept
+	Compare bool      // the states are now compared
 	State   [2][]byte // each partner's encoded state after it
+	Next    [2][]byte // its outputs for the batch that follows
 }
 
 // PPMRun plays both partners, each with its own rand, until their states are
-// equal or complementary or limit batches have passed.
+// found equal or complementary, or limit batches have passed.
 func PPMRun(g, n int, seed [32]byte, rand [2]io.Reader, limit int) (batches []PPMBatch, synced bool, err error) {
 	var m [2]*PPM
 	draw := func() (err error) {
@@ -193,6 +210,7 @@ func PPMRun(g, n int, seed [32]byte, rand [2]io.Reader, limit int) (batches []PP
 			b.Compare = false
 		}
 		b.State = [2][]byte{m[0].Encode(), m[1].Encode()}
+		b.Next = [2][]byte{m[0].Outputs(in.Batch()), m[1].Outputs(in.Batch())}
 		batches = append(batches, b)
 		synced = b.Compare && slices.Equal(b.State[0], b.State[1])
 	}
@@ -201,23 +219,17 @@ func PPMRun(g, n int, seed [32]byte, rand [2]io.Reader, limit int) (batches []PP
 
 func ppmBatch(m [2]*PPM, in *PPMInputs) (b PPMBatch) {
 	rounds := in.Batch()
-	b.Tau = [2][]byte{make([]byte, len(rounds)/8), make([]byte, len(rounds)/8)}
-	// The whole batch is answered from the state that it began with.
-	frozen, used := [2]PPM{*m[0], *m[1]}, 0
-	for t, r := range rounds {
-		_, sigmaA, tauA := frozen[0].Evaluate(r)
-		_, sigmaB, tauB := frozen[1].Evaluate(r)
-		b.Tau[0][t/8] |= byte(tauA) << (t % 8)
-		b.Tau[1][t/8] |= byte(tauB) << (t % 8)
-		if b.Compare {
-			continue
-		}
-		used++
-		if !r.Void && tauA == tauB {
+	b.Tau = [2][]byte{m[0].Outputs(rounds), m[1].Outputs(rounds)}
+	used, over := 0, false
+	for ; used < len(rounds) && !over; used++ {
+		_, sigmaA, tauA := m[0].Evaluate(rounds[used])
+		_, sigmaB, tauB := m[1].Evaluate(rounds[used])
+		if !rounds[used].Void && tauA == tauB {
 			m[0].Store(sigmaA[0])
-			b.Compare = m[1].Store(sigmaB[0])
+			over = m[1].Store(sigmaB[0])
 		}
 	}
 	in.Advance(used)
+	b.Compare = over && 8*used <= 5*len(rounds)
 	return b
 }

@@ -10,7 +10,7 @@ import (
 // Inputs is the endless series of inner rounds that a seed determines, seen
 // one batch at a time. It is not safe for concurrent use.
 //
-// Some rounds of a batch are void, because their π was not one-to-one; they
+// Some rounds of a batch may be void, because their π was not one-to-one; they
 // have no output and never count. In the others, π and x are exactly uniform,
 // and independent from round to round.
 type Inputs struct {
@@ -34,10 +34,10 @@ func NewInputs(p Params, seed [32]byte) (*Inputs, error) {
 		layout: l,
 		kernel: &kernels[isa.Current()],
 		stream: authseed.NewStream(seed, 0),
-		batch:  make([]byte, l.blocks*l.blockBytes()),
+		batch:  make([]byte, l.blocks*l.blockBytes),
 		valid:  make(Bits, l.blocks),
 	}
-	if l.shuffled {
+	if !l.sieved {
 		in.shuffler = newShuffler(p, authseed.NewStream(seed, 1))
 	}
 	return in, nil
@@ -60,7 +60,7 @@ func (in *Inputs) At(t, i, j int) (pi, x int) {
 	rows, xs := in.block(t / blockRounds)
 	t, slot := t%blockRounds, i*in.layout.N+j
 	x = int(xs[8*slot+t/8] >> (t % 8) & 1)
-	if in.layout.narrow {
+	if in.layout.sieved {
 		return int(rows[slot*blockRounds+t]), x
 	}
 	return int(binary.LittleEndian.Uint16(rows[2*(slot*blockRounds+t):])), x
@@ -81,7 +81,7 @@ func (in *Inputs) Steps(dst, tauA, tauB Bits) Bits {
 func (in *Inputs) Advance(used int) {
 	in.generate()
 	n := ceilDiv(used, blockRounds)
-	copy(in.batch, in.batch[n*in.layout.blockBytes():])
+	copy(in.batch, in.batch[n*in.layout.blockBytes:])
 	in.ready = copy(in.valid, in.valid[n:])
 }
 
@@ -95,26 +95,21 @@ func (in *Inputs) generate() {
 
 func (in *Inputs) generateRest() {
 	l := &in.layout
-	in.stream.Fill(in.batch[in.ready*l.blockBytes():])
+	in.stream.Fill(in.batch[in.ready*l.blockBytes:])
 	for ; in.ready < l.blocks; in.ready++ {
 		rows, _ := in.block(in.ready)
-		var void uint64
-		switch {
-		case l.shuffled:
-			in.shuffler.shuffle(rows)
-		case l.narrow:
-			void = in.kernel.sieve8(rows, l.G)
-		default:
-			void = in.kernel.sieve16(rows, l.G, rejected(l.G))
+		if l.sieved {
+			in.valid[in.ready] = ^in.kernel.sieve(rows, l.G)
+		} else {
+			in.shuffler.shuffle(in.kernel, rows)
+			in.valid[in.ready] = ^uint64(0)
 		}
-		in.valid[in.ready] = ^void
 	}
 }
 
 // block returns the two parts of block b.
 func (in *Inputs) block(b int) (rows, xs []byte) {
 	l := &in.layout
-	size, split := l.blockBytes(), l.slots()*l.rowBytes()
-	block := in.batch[b*size:][:size]
-	return block[:split], block[split:]
+	block := in.batch[b*l.blockBytes:][:l.blockBytes]
+	return block[:l.rowsBytes], block[l.rowsBytes:]
 }

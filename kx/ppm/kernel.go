@@ -6,16 +6,21 @@ import (
 )
 
 // A kernel is the inner loops for one instruction set. They work on the rows
-// of one block; bit t of a word belongs to its round t. The 8 and 16 are the
-// bits of an index.
+// of one block; bit t of a word belongs to its round t.
 type kernel struct {
-	// The sieves turn draws into indices below g, in place, and return the
-	// rounds that are void.
-	sieve8  func(rows []byte, g int) uint64
-	sieve16 func(rows []byte, g, rejected int) uint64
+	// sieve reduces one-byte draws modulo g, a power of two, and returns the
+	// rounds in which one repeats.
+	sieve func(rows []byte, g int) (void uint64)
+
+	// scale turns each two-byte draw v of one row into base + v·n/65536, and
+	// returns the rounds in which v·n mod 65536 is below least.
+	scale func(row []byte, base, n, least int) (rejected uint64)
+	// trace, if there is one, does what shuffler.deal does, but in time
+	// quadratic in N.
+	trace func(rows []byte)
 
 	// The gathers look up w = s[π] for each slot, in a table that tabulate
-	// wrote.
+	// wrote. The number is the bits of an index.
 	gather8, gather16 func(weights []uint64, rows, table []byte)
 	// packed is whether that table has a bit for each index, or else a byte.
 	packed bool
@@ -24,16 +29,15 @@ type kernel struct {
 	extract func(x, mask uint64) uint64
 }
 
-// tableBytes is a size that no index of the given width can overrun.
-func (k *kernel) tableBytes(narrow bool) int {
-	n := MaxG
-	if narrow {
-		n = 256
+func (k *kernel) tableBytes(l *layout) int {
+	switch {
+	case k.packed: // chunks of 16 bytes, at least two
+		return 16 * max(2, ceilDiv(l.G, 128))
+	case l.sieved: // no index can overrun these, which saves checking bounds
+		return 256
+	default:
+		return MaxG
 	}
-	if k.packed {
-		return n / 8
-	}
-	return n
 }
 
 func (k *kernel) tabulate(table []byte, state Bits) {
@@ -51,8 +55,8 @@ func (k *kernel) tabulate(table []byte, state Bits) {
 }
 
 var portable = kernel{
-	sieve8:   sieve8Go,
-	sieve16:  sieve16Go,
+	sieve:    sieveGo,
+	scale:    scaleGo,
 	gather8:  gather8Go,
 	gather16: gather16Go,
 	extract:  extractGo,
@@ -64,53 +68,52 @@ const (
 	ones16 = 0x0001000100010001
 )
 
-func sieve8Go(rows []byte, g int) (void uint64) {
+// sieveGo takes 32 rounds at a time, whose four words stay in registers.
+func sieveGo(rows []byte, g int) (void uint64) {
 	const top = 0x80 * ones8
 	mask := uint64(g-1) * ones8
-	var column [2 * maxSieveN]uint64
+	var column [maxSieveSlots][4]uint64
 	slots := column[:len(rows)/blockRounds]
-	for t := 0; t < blockRounds; t += 8 {
-		distinct := uint64(top)
+	for t := 0; t < blockRounds; t += 32 {
+		// A lane's top bit stays set until its round repeats an index.
+		var ok0, ok1, ok2, ok3 uint64 = top, top, top, top
 		for slot := range slots {
-			cell := rows[slot*blockRounds+t:][:8]
-			index := binary.LittleEndian.Uint64(cell) & mask
-			binary.LittleEndian.PutUint64(cell, index)
-			slots[slot] = index
-			for _, earlier := range slots[:slot] {
-				d := index ^ earlier
-				distinct &= (d | top) - ones8 | d // a lane's top bit, unless it is 0
+			cells, own := (*[32]byte)(rows[slot*blockRounds+t:]), &slots[slot]
+			for i := range own {
+				own[i] = binary.LittleEndian.Uint64(cells[8*i:]) & mask
+				binary.LittleEndian.PutUint64(cells[8*i:], own[i])
+			}
+			for i := range slots[:slot] {
+				earlier := &slots[i]
+				d0, d1, d2, d3 := own[0]^earlier[0], own[1]^earlier[1], own[2]^earlier[2], own[3]^earlier[3]
+				ok0 &= ((d0 | top) - ones8) | d0
+				ok1 &= ((d1 | top) - ones8) | d1
+				ok2 &= ((d2 | top) - ones8) | d2
+				ok3 &= ((d3 | top) - ones8) | d3
 			}
 		}
-		void |= (distinct ^ top) * 0x0002040810204081 >> 56 << t
+		collect := func(ok uint64) uint64 { return (ok ^ top) * 0x0002040810204081 >> 56 }
+		void |= (collect(ok0) | collect(ok1)<<8 | collect(ok2)<<16 | collect(ok3)<<24) << t
 	}
 	return void
 }
 
-func sieve16Go(rows []byte, g, rejected int) (void uint64) {
+func scaleGo(row []byte, base, n, least int) (rejected uint64) {
 	const (
 		top  = 0x8000 * ones16
 		even = 0x0000ffff0000ffff
 	)
-	var column [2 * maxSieveN]uint64
-	slots := column[:len(rows)/(2*blockRounds)]
-	least := uint64(rejected) * ones16
-	for t := 0; t < blockRounds; t += 4 {
-		good := uint64(top)
-		for slot := range slots {
-			cell := rows[2*(slot*blockRounds+t):][:8]
-			draws := binary.LittleEndian.Uint64(cell)
-			a, b := draws&even*uint64(g), draws>>16&even*uint64(g)
-			index, rest := a>>16&even|b&^even, a&even|b<<16&^even
-			binary.LittleEndian.PutUint64(cell, index)
-			good &= (rest | top) - least | rest // a lane's top bit, unless it is below least
-			for _, earlier := range slots[:slot] {
-				good &= index ^ earlier + (top - ones16) // indices have 12 bits
-			}
-			slots[slot] = index
-		}
-		void |= (good ^ top) * 0x0000200040008001 >> 60 << t
+	bases, leasts := uint64(base)*ones16, uint64(least)*ones16
+	for t := blockRounds - 4; t >= 0; t -= 4 {
+		cells := row[2*t : 2*t+8]
+		draws := binary.LittleEndian.Uint64(cells)
+		a, b := (draws&even)*uint64(n), (draws>>16&even)*uint64(n)
+		high, low := a>>16&even|b&^even, a&even|b<<16&^even
+		binary.LittleEndian.PutUint64(cells, bases+high)
+		accepted := ((low | top) - leasts) | low // in each lane's top bit
+		rejected = rejected<<4 | (top&^accepted)*0x0000200040008001>>60
 	}
-	return void
+	return rejected
 }
 
 func gather8Go(weights []uint64, rows, table []byte) {
@@ -118,9 +121,11 @@ func gather8Go(weights []uint64, rows, table []byte) {
 	for slot := range weights {
 		row := (*[blockRounds]byte)(rows[slot*blockRounds:])
 		var w uint64
-		for t := blockRounds - 8; t >= 0; t -= 8 {
-			at := func(i int) uint64 { return uint64(s[row[t+i]]) }
-			w = w<<8 + (at(0) + 2*at(1) + 4*(at(2)+2*at(3))) + (at(4)+2*at(5)+4*(at(6)+2*at(7)))<<4
+		for t := len(row) - 16; t >= 0; t -= 16 {
+			c := (*[16]byte)(row[t : t+16])
+			low := s[c[0]] + 2*s[c[1]] + 4*(s[c[2]]+2*s[c[3]]) + 16*(s[c[4]]+2*s[c[5]]+4*(s[c[6]]+2*s[c[7]]))
+			high := s[c[8]] + 2*s[c[9]] + 4*(s[c[10]]+2*s[c[11]]) + 16*(s[c[12]]+2*s[c[13]]+4*(s[c[14]]+2*s[c[15]]))
+			w = w<<16 | uint64(high)<<8 | uint64(low)
 		}
 		weights[slot] = w
 	}
@@ -132,7 +137,7 @@ func gather16Go(weights []uint64, rows, table []byte) {
 		row := (*[2 * blockRounds]byte)(rows[2*slot*blockRounds:])
 		var w uint64
 		for t := len(row) - 16; t >= 0; t -= 16 {
-			cells := (*[16]byte)(row[t:])
+			cells := (*[16]byte)(row[t : t+16])
 			at := func(i int) uint64 { return uint64(s[binary.LittleEndian.Uint16(cells[2*i:])%MaxG]) }
 			w = w<<8 + (at(0) + 2*at(1) + 4*(at(2)+2*at(3))) + (at(4)+2*at(5)+4*(at(6)+2*at(7)))<<4
 		}
@@ -141,8 +146,9 @@ func gather16Go(weights []uint64, rows, table []byte) {
 }
 
 func extractGo(x, mask uint64) (packed uint64) {
-	for bit := uint64(1); mask != 0; mask, bit = mask&(mask-1), bit<<1 {
-		packed |= bit & -(x >> (bits.TrailingZeros64(mask) & 63) & 1)
+	n := bits.OnesCount64(mask)
+	for ; mask != 0; mask &= mask - 1 {
+		packed = packed>>1 | -(x&mask&-mask)&(1<<63)
 	}
-	return packed
+	return packed >> (64 - n)
 }

@@ -1,4 +1,6 @@
+//go:build !amd64 || purego
+
 package ppm
 
 // kernels is indexed by isa.Set.
-var kernels = [...]kernel{portable, portable, portable}
+var kernels = [...]kernel{portable}

@@ -36,7 +36,7 @@ func New(p Params, rand io.Reader) (*Machine, error) {
 		return nil, err
 	}
 	l, words := p.layout(), ceilDiv(p.G, 64)
-	memory := make([]uint64, 2*words+1+l.slots()+3*l.blocks)
+	memory := make([]uint64, 2*words+1+2*p.N+3*l.blocks)
 	take := func(n int) (part []uint64) {
 		part, memory = memory[:n:n], memory[n:]
 		return part
@@ -46,10 +46,10 @@ func New(p Params, rand io.Reader) (*Machine, error) {
 		kernel:  &kernels[isa.Current()],
 		state:   take(words),
 		buffer:  take(words + 1),
-		weights: take(l.slots()),
+		weights: take(2 * p.N),
 		out:     Outputs{take(l.blocks), take(l.blocks), take(l.blocks)},
 	}
-	m.table = make([]byte, m.kernel.tableBytes(l.narrow))
+	m.table = make([]byte, m.kernel.tableBytes(&l))
 	if err := m.Randomize(rand); err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (m *Machine) Evaluate(in *Inputs) Outputs {
 		panic("ppm: machine and inputs differ in their parameters")
 	}
 	gather := m.kernel.gather16
-	if in.layout.narrow {
+	if in.layout.sieved {
 		gather = m.kernel.gather8
 	}
 	n := m.params.N

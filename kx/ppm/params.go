@@ -42,54 +42,38 @@ func (p Params) Validate() error {
 // nearly always fills the buffer. p must be valid.
 func (p Params) BatchRounds() int { return p.layout().blocks * blockRounds }
 
-const (
-	// blockRounds inner rounds, one to a bit of a word, make a block.
-	blockRounds = 64
-	// drawRange is the number of values of a two-byte draw.
-	drawRange = 1 << 16
-	// maxSieveN bounds the sieve, which compares all pairs of indices.
-	maxSieveN = 8
-)
+// blockRounds inner rounds, one to a bit of a word, make a block.
+const blockRounds = 64
 
 // A layout says how the input stream is cut up. A block is one row of 64 draws
 // for each slot (i, j) of π, then one word of x for each slot.
 type layout struct {
 	Params
-	shuffled bool // π comes from a shuffle, not from a sieve
-	narrow   bool // a draw, and then an index, is one byte, not two
-	blocks   int  // in a batch
+	// sieved is whether a draw is one byte and an index as it stands, at the
+	// price of voiding the rounds in which one repeats. Otherwise draws have
+	// two bytes, and drive a shuffle.
+	sieved     bool
+	rowsBytes  int // all the rows of a block
+	blockBytes int
+	blocks     int // in a batch
 }
 
+// maxSieveSlots follows from the condition for a sieve.
+const maxSieveSlots = 16
+
 func (p Params) layout() layout {
-	l := layout{Params: p}
-	// The sieve voids at most void/drawRange of the inner rounds: those with
-	// an index twice, and those with a rejected draw.
-	void := int(drawRange*int64(p.N*(2*p.N-1))/int64(p.G)) + 2*p.N*rejected(p.G)
-	if p.N > maxSieveN || void > drawRange/2 {
-		l.shuffled, void = true, 0
-	}
-	l.narrow = !l.shuffled && 256%p.G == 0
+	l := layout{Params: p, rowsBytes: 2 * p.N * 2 * blockRounds}
 	// The outputs of unrelated machines agree in half of the rounds; the rest
 	// is a margin of four standard deviations or more.
 	rounds := 2*p.G + p.G/4 + 48
-	l.blocks = ceilDiv(rounds*(drawRange/blockRounds), drawRange-void)
+	// A sieve voids at most pairs/G of the rounds.
+	if pairs := p.N * (2*p.N - 1); 256%p.G == 0 && 2*pairs <= p.G {
+		l.sieved, l.rowsBytes = true, 2*p.N*blockRounds
+		rounds = ceilDiv(rounds*p.G, p.G-pairs)
+	}
+	l.blockBytes = l.rowsBytes + 2*p.N*blockRounds/8
+	l.blocks = ceilDiv(rounds, blockRounds)
 	return l
 }
-
-func (l *layout) slots() int { return 2 * l.N }
-
-func (l *layout) rowBytes() int {
-	if l.narrow {
-		return blockRounds
-	}
-	return 2 * blockRounds
-}
-
-func (l *layout) blockBytes() int { return l.slots() * (l.rowBytes() + blockRounds/8) }
-
-// rejected is how many values of a draw must be refused for the others to
-// spread evenly over n indices. A draw v gives the index v·n / drawRange, and
-// is refused if v·n mod drawRange is below this number.
-func rejected(n int) int { return drawRange % n }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

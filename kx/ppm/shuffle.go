@@ -2,17 +2,23 @@ package ppm
 
 import (
 	"encoding/binary"
+	"math/bits"
 
 	"github.com/neuralkx/neuralkx/authseed"
 )
 
-// A shuffler draws π by 2N steps of a Fisher-Yates shuffle, where N is so
-// large that a sieve would void most rounds. The result is uniform whatever
-// order the deck is in, so it is never put back.
+const (
+	shuffleRowBytes = 2 * blockRounds
+	// maxTraceSlots is about where a kernel's trace stops being faster than
+	// dealing.
+	maxTraceSlots = 256
+)
+
+// A shuffler draws π as the first 2N steps of a Fisher-Yates shuffle of the
+// indices: step k swaps place k with a target at or after it.
 type shuffler struct {
-	deck     [MaxG]uint16
-	g        int
-	rejected []uint16 // by slot
+	deck    []uint16 // in order, between rounds
+	targets []uint16 // of one round
 
 	spare  *authseed.Stream // replaces rejected draws
 	spares [256]byte
@@ -20,45 +26,60 @@ type shuffler struct {
 }
 
 func newShuffler(p Params, spare *authseed.Stream) *shuffler {
-	s := &shuffler{g: p.G, rejected: make([]uint16, 2*p.N), spare: spare}
-	for i := range p.G {
+	s := &shuffler{deck: make([]uint16, p.G), targets: make([]uint16, 2*p.N), spare: spare}
+	for i := range s.deck {
 		s.deck[i] = uint16(i)
-	}
-	for slot := range s.rejected {
-		s.rejected[slot] = uint16(rejected(p.G - slot))
 	}
 	return s
 }
 
-// shuffle turns a block's draws into indices.
-func (s *shuffler) shuffle(rows []byte) {
-	for t := range blockRounds {
-		for slot, rejected := range s.rejected {
-			at := 2 * (slot*blockRounds + t)
-			cell := rows[at : at+2 : at+2]
-			left := uint32(s.g - slot)
-			product := uint32(binary.LittleEndian.Uint16(cell)) * left
-			if uint16(product) < rejected {
-				product = s.redraw(left, rejected)
-			}
-			a, b := &s.deck[uint(slot)%MaxG], &s.deck[(uint(slot)+uint(product/drawRange))%MaxG]
-			index := *b
-			*a, *b = index, *a
-			binary.LittleEndian.PutUint16(cell, index)
+// shuffle turns a block's draws into targets, and those into indices.
+func (s *shuffler) shuffle(k *kernel, rows []byte) {
+	for slot := range s.targets {
+		row, n := rows[slot*shuffleRowBytes:][:shuffleRowBytes], uint32(len(s.deck)-slot)
+		// Without this many of its values, a draw spreads evenly over n.
+		least := 1 << 16 % n
+		for rejected := k.scale(row, slot, int(n), int(least)); rejected != 0; rejected &= rejected - 1 {
+			t := bits.TrailingZeros64(rejected)
+			binary.LittleEndian.PutUint16(row[2*t:], uint16(slot)+s.redraw(n, least))
 		}
+	}
+	if k.trace != nil && len(s.targets) <= maxTraceSlots {
+		k.trace(rows)
+	} else {
+		s.deal(rows)
 	}
 }
 
-// redraw returns the product of n and the next spare draw that is accepted.
-func (s *shuffler) redraw(n uint32, rejected uint16) uint32 {
+// redraw returns a number below n from the next spare draw that is accepted.
+func (s *shuffler) redraw(n, least uint32) uint16 {
 	for {
 		if s.next == 0 {
 			s.spare.Fill(s.spares[:])
 		}
 		product := uint32(binary.LittleEndian.Uint16(s.spares[s.next:])) * n
 		s.next += 2
-		if uint16(product) >= rejected {
-			return product
+		if product&0xffff >= least {
+			return uint16(product >> 16)
+		}
+	}
+}
+
+// deal replaces each target with the index that its step finds there.
+func (s *shuffler) deal(rows []byte) {
+	deck, targets := s.deck, s.targets
+	front := deck[:len(targets)]
+	for t := range blockRounds {
+		for slot := range targets {
+			at := slot*shuffleRowBytes + 2*t
+			cell := rows[at : at+2 : at+2]
+			target := binary.LittleEndian.Uint16(cell)
+			binary.LittleEndian.PutUint16(cell, deck[target])
+			// Place slot is never read again, so half of the swap will do.
+			deck[target], targets[slot] = front[slot], target
+		}
+		for _, target := range targets {
+			deck[target] = target
 		}
 	}
 }

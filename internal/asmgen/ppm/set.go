@@ -1,0 +1,142 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+type vec = reg.VecVirtual
+
+// A set holds what differs between AVX2 and AVX-512.
+type set struct {
+	name  string
+	bytes int // in a vector
+	vec   func() vec
+
+	move, broadcastChunk func(src, dst Op)
+	and, xor             func(a, b, dst Op)
+}
+
+var (
+	avx2 = set{
+		name: "AVX2", bytes: 32, vec: YMM,
+		move: VMOVDQU, broadcastChunk: VBROADCASTI128, and: VPAND, xor: VPXOR,
+	}
+	avx512 = set{
+		name: "AVX512", bytes: 64, vec: ZMM,
+		move:           func(src, dst Op) { VMOVDQU64(src, dst) },
+		broadcastChunk: func(src, dst Op) { VBROADCASTI32X4(src, dst) },
+		and:            func(a, b, dst Op) { VPANDQ(a, b, dst) },
+		xor:            func(a, b, dst Op) { VPXORQ(a, b, dst) },
+	}
+)
+
+func (s set) hasMasks() bool { return s.bytes == 64 }
+
+// at addresses vector i from base.
+func (s set) at(base reg.Register, i int) Mem { return Mem{Base: base, Disp: i * s.bytes} }
+
+// loadRow loads a row whose entries have width bytes.
+func (s set) loadRow(row reg.Register, width int) (vecs []vec) {
+	for i := range width * rounds / s.bytes {
+		v := s.vec()
+		s.move(s.at(row, i), v)
+		vecs = append(vecs, v)
+	}
+	return vecs
+}
+
+func (s set) storeRow(vecs []vec, row reg.Register) {
+	for i, v := range vecs {
+		s.move(v, s.at(row, i))
+	}
+}
+
+// broadcast fills a vector from r with one of the VPBROADCAST instructions.
+func (s set) broadcast(instruction func(...Op), r reg.Register) vec {
+	v := s.vec()
+	VMOVQ(r, v.AsX())
+	instruction(v.AsX(), v)
+	return v
+}
+
+// constant fills a vector with copies of word.
+func (s set) constant(word uint64) vec {
+	r := GP64()
+	MOVQ(U64(word), r)
+	return s.broadcast(VPBROADCASTQ, r)
+}
+
+// narrowOrder is the permutation of quadwords that undoes the interleaving of
+// VPACKUSWB.
+func (s set) narrowOrder() Op {
+	if !s.hasMasks() {
+		return U8(0b11_01_10_00)
+	}
+	r, order := GP64(), s.vec()
+	MOVQ(U64(0x0705030106040200), r)
+	VMOVQ(r, order.AsX())
+	VPMOVZXBQ(order.AsX(), order)
+	return order
+}
+
+// narrow packs words, which must be below 256, into bytes.
+func (s set) narrow(words []vec, order Op) (bytes []vec) {
+	for i := 0; i < len(words); i += 2 {
+		v := words[i]
+		VPACKUSWB(words[i+1], v, v)
+		if s.hasMasks() {
+			VPERMQ(v, order, v)
+		} else {
+			VPERMQ(order, v, v)
+		}
+		bytes = append(bytes, v)
+	}
+	return bytes
+}
+
+// shuffleWhere sets dst to table[at] in the bytes whose top bit is set in where.
+func (s set) shuffleWhere(where, at, table, dst vec) {
+	if s.hasMasks() {
+		k := K()
+		VPMOVB2M(where, k)
+		VPSHUFB(at, table, k, dst)
+		return
+	}
+	found := s.vec()
+	VPSHUFB(at, table, found)
+	VPBLENDVB(where, found, dst, dst)
+}
+
+// moveWhereEqual sets dst to src in the words where dst equals other.
+func (s set) moveWhereEqual(other Mem, src, dst vec) {
+	if s.hasMasks() {
+		k := K()
+		VPCMPEQW(other, dst, k)
+		VMOVDQU16(src, k, dst)
+		return
+	}
+	equal := s.vec()
+	VPCMPEQW(other, dst, equal)
+	VPBLENDVB(equal, src, dst, dst)
+}
+
+// zeros returns a word with a bit set for each of a row's bytes that is zero.
+func (s set) zeros(bytes []vec, zero vec) reg.Register {
+	word := GP64()
+	if s.hasMasks() {
+		k := K()
+		VPCMPEQB(zero, bytes[0], k)
+		KMOVQ(k, word)
+		return word
+	}
+	high := GP64()
+	for i, half := range []reg.GPVirtual{word, high} {
+		VPCMPEQB(zero, bytes[i], bytes[i])
+		VPMOVMSKB(bytes[i], half.As32())
+	}
+	SHLQ(U8(32), high)
+	ORQ(high, word)
+	return word
+}

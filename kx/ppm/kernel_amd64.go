@@ -1,0 +1,27 @@
+//go:build !purego
+
+package ppm
+
+import "github.com/neuralkx/neuralkx/internal/isa"
+
+var kernels = [...]kernel{
+	isa.Portable: portable,
+	isa.AVX2: {
+		sieve:    sieveAVX2,
+		scale:    scaleAVX2,
+		trace:    traceAVX2,
+		gather8:  gather8AVX2,
+		gather16: gather16AVX2,
+		packed:   true,
+		extract:  extractBMI2,
+	},
+	isa.AVX512: {
+		sieve:    sieveAVX512,
+		scale:    scaleAVX512,
+		trace:    traceAVX512,
+		gather8:  gather8AVX512,
+		gather16: gather16AVX512,
+		packed:   true,
+		extract:  extractBMI2,
+	},
+}
