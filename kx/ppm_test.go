@@ -108,7 +108,8 @@ func TestPPMSecretsAreEqual(t *testing.T) {
 		{p: ppm.Params{G: 256, N: 4}, runs: 300},
 		{p: ppm.Params{G: 100, N: 3}, runs: 50, antiParallel: true},
 		{p: ppm.Params{G: 32, N: 16}, runs: 50, antiParallel: true},
-		{p: ppm.Params{G: 512, N: 16}, runs: 30, stalls: true},
+		{p: ppm.Params{G: 128, N: 16}, runs: 300, stalls: true},
+		{p: ppm.Params{G: 2, N: 1}, runs: 20, stalls: true},
 	} {
 		var antiParallel, stalls bool
 		for run := range c.runs {
