@@ -112,8 +112,8 @@ func (c *Conn) ExportKeyingMaterial(label string, context []byte, n int) ([]byte
 	return c.exporter.Export(label, context, n)
 }
 
-// NetConn returns the transport, for setting socket options. Reading or writing
-// it breaks the channel.
+// NetConn returns the transport, for setting socket options. Writing it breaks
+// the channel, and so does reading it before Read has returned io.EOF.
 func (c *Conn) NetConn() net.Conn { return c.raw }
 
 // LocalAddr returns the transport's local address.

@@ -96,6 +96,9 @@ func (m *Machine) readChoice() error {
 
 func (m *Machine) readServerRecord() error {
 	m.state.Flights += 2 // this one, and our reply
+	if m.take(msgChoice) != nil {
+		return malformed("record: a second choice")
+	}
 	if m.master == nil {
 		in := m.take(msgAgreement)
 		if in == nil {

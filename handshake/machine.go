@@ -200,6 +200,9 @@ func (m *Machine) step(ctx context.Context, frame []byte) error {
 	if m.plaintext, ok = m.in.Open(m.plaintext[:0], frame); !ok {
 		return forged("a handshake record")
 	}
+	if !wellFormed(m.plaintext) {
+		return malformed("record")
+	}
 	m.inbox = m.plaintext
 	if alert := m.take(msgAlert); alert != nil {
 		return readAlert(alert)
@@ -220,8 +223,8 @@ func (m *Machine) encrypt(shared []byte) {
 func (m *Machine) takeFinished(derive func(kdf.Hash) kdf.Tag) error {
 	want := derive(m.transcript.Sum())
 	got := m.take(msgFinished)
-	if err := m.checkConsumed(); err != nil {
-		return err
+	if got == nil {
+		return malformed("record: Finished was due")
 	}
 	if !want.Matches(got) {
 		// Only a holder of the handshake keys gets this far.

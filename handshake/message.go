@@ -21,17 +21,29 @@ const (
 	maxFramingBytes = 2048
 )
 
+// wellFormed reports whether a record is whole messages in their order. Which
+// of them may come now is for its reader to say.
+func wellFormed(plaintext []byte) bool {
+	var last messageType
+	for len(plaintext) >= record.HeaderBytes {
+		t, n := record.ParseHeader(plaintext)
+		plaintext = plaintext[record.HeaderBytes:]
+		if t <= last || t > msgAlert || n == 0 || n > len(plaintext) || t == msgAlert && (last != 0 || n != 1) {
+			return false
+		}
+		last, plaintext = t, plaintext[n:]
+	}
+	return len(plaintext) == 0 && last != msgTicket
+}
+
 // take moves the next message of the record in hand to the transcript, if it
-// is whole and of type t. A body is never empty, so nil means there is none.
+// is of type t. A body is never empty, so nil means that there is none.
 func (m *Machine) take(t messageType) (body []byte) {
-	if len(m.inbox) < record.HeaderBytes {
+	if len(m.inbox) == 0 || messageType(m.inbox[0]) != t {
 		return nil
 	}
-	got, n := record.ParseHeader(m.inbox)
+	_, n := record.ParseHeader(m.inbox)
 	end := record.HeaderBytes + n
-	if got != t || n == 0 || end > len(m.inbox) {
-		return nil
-	}
 	m.transcript.Add(m.inbox[:end])
 	body, m.inbox = m.inbox[record.HeaderBytes:end:end], m.inbox[end:]
 	return body
@@ -42,12 +54,4 @@ func (m *Machine) send(t messageType, body []byte) {
 	start := len(m.outbox)
 	m.outbox = append(record.AppendHeader(m.outbox, t, len(body)), body...)
 	m.transcript.Add(m.outbox[start:])
-}
-
-// checkConsumed fails unless every message of the record in hand was taken.
-func (m *Machine) checkConsumed() error {
-	if len(m.inbox) != 0 {
-		return malformed("record: a message is out of place")
-	}
-	return nil
 }
