@@ -23,19 +23,19 @@ func optIn(t *testing.T) {
 	}
 }
 
-func measure(t *testing.T, s Subject) float64 {
+func measure(t *testing.T, s Subject) Difference {
 	fixed, varied := Measure(s, samples, seeded(0))
-	largest := MaxT(fixed, varied)
+	d := Compare(fixed, varied)
 	slices.Sort(varied)
-	t.Logf("|t| = %.1f, median %.0f ns", largest, varied[len(varied)/2])
-	return largest
+	t.Logf("|t| = %.1f, gap %.2f ns, median %.0f ns", d.T, d.Gap, varied[len(varied)/2])
+	return d
 }
 
 func TestKernels(t *testing.T) {
 	optIn(t)
 	for _, set := range isa.Available() {
 		check := func(name string, s Subject) {
-			t.Run(set.String()+"/"+name, func(t *testing.T) { assert.Less(t, measure(t, s), Threshold) })
+			t.Run(set.String()+"/"+name, func(t *testing.T) { assert.False(t, measure(t, s).Leaks()) })
 		}
 		restore := isa.Use(set)
 		// Indices of one byte, and of two.
@@ -81,7 +81,7 @@ func TestLeakyControl(t *testing.T) {
 					nothing()
 				}
 			}
-			assert.Greater(t, measure(t, leaky), Threshold)
+			assert.True(t, measure(t, leaky).Leaks())
 		})
 	}
 }

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// Threshold is the |t| above which two classes count as different.
-const Threshold = 4.5
-
 // A Subject is an operation on a secret.
 type Subject struct {
 	SecretBytes int

@@ -14,14 +14,19 @@ import (
 func seeded(n byte) *rand.ChaCha8 { return rand.NewChaCha8([32]byte{n}) }
 
 func TestWelch(t *testing.T) {
-	// The means are 3 and 8, and the variances 5/2 and 16.
-	a, b := []float64{1, 2, 3, 4, 5}, []float64{4, 8, 12}
-	want := -5 / math.Sqrt(2.5/5+16.0/3)
-	assert.InDelta(t, want, Welch(a, b), 1e-12)
-	assert.InDelta(t, -want, Welch(b, a), 1e-12)
-
-	assert.Zero(t, Welch([]float64{7, 7}, []float64{7, 7}))
-	assert.Equal(t, math.Inf(1), Welch([]float64{8, 8}, []float64{7, 7}))
+	for _, c := range []struct {
+		a, b   []float64
+		t, gap float64
+	}{
+		// The variances are 5/2 and 16.
+		{[]float64{1, 2, 3, 4, 5}, []float64{4, 8, 12}, -5 / math.Sqrt(2.5/5+16.0/3), -5},
+		{[]float64{7, 7}, []float64{7, 7}, 0, 0},
+		{[]float64{8, 8}, []float64{7, 7}, math.Inf(1), 1},
+	} {
+		got, gap := Welch(c.a, c.b)
+		assert.InDelta(t, c.t, got, 1e-12)
+		assert.Equal(t, c.gap, gap)
+	}
 }
 
 // noisy are times around mean on a clock of 10 ns, with one interrupt in fifty.
@@ -39,20 +44,29 @@ func noisy(r *rand.Rand, mean float64) []float64 {
 func TestCroppingFindsWhatOutliersHide(t *testing.T) {
 	r := rand.New(seeded(1))
 	a, b := noisy(r, 1000), noisy(r, 1004)
-	assert.Less(t, math.Abs(Welch(a, b)), Threshold)
-	assert.Greater(t, MaxT(a, b), Threshold)
+	whole, _ := Welch(a, b)
+	assert.Less(t, math.Abs(whole), Threshold)
+	assert.True(t, Compare(a, b).Leaks())
+	assert.InDelta(t, 4, Compare(a, b).Gap, 1)
 }
 
 func TestEqualClassesPass(t *testing.T) {
 	r := rand.New(seeded(2))
 	for range 20 {
-		assert.Less(t, MaxT(noisy(r, 1000), noisy(r, 1000)), Threshold)
+		assert.Less(t, Compare(noisy(r, 1000), noisy(r, 1000)).T, Threshold)
 	}
 }
 
 // No crop keeps enough of the slower class, so only the whole can tell.
 func TestDisjointClassesFail(t *testing.T) {
-	assert.Greater(t, MaxT(slices.Repeat([]float64{1, 2}, 10_000), slices.Repeat([]float64{8, 9}, 5)), Threshold)
+	assert.True(t, Compare(slices.Repeat([]float64{1, 2}, 10_000), slices.Repeat([]float64{8, 9}, 5)).Leaks())
+}
+
+func TestGapBelowFloorIsReportedButPasses(t *testing.T) {
+	d := Compare(slices.Repeat([]float64{1, 2}, 1000), slices.Repeat([]float64{1.25, 2.25}, 1000))
+	assert.Greater(t, d.T, Threshold)
+	assert.Equal(t, 0.25, d.Gap)
+	assert.False(t, d.Leaks())
 }
 
 // On the bubble's clock, the times are exactly those slept.

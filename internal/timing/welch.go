@@ -6,21 +6,28 @@ import (
 )
 
 const (
-	// crops is the number of cut-offs that MaxT tries besides the whole.
+	// Threshold is the |t| above which two means count as different.
+	Threshold = 4.5
+	// Floor is the gap in nanoseconds that the hardware alone can account for.
+	// A loop of AVX2 arithmetic, with no branch or address that depends on its
+	// data, runs some 0.1 ns faster on zeros; one branch costs several.
+	Floor = 0.5
+
+	// crops is the number of cut-offs that Compare tries besides the whole.
 	crops = 20
 	// leastSamples is what a class needs for t to be close to normal.
 	leastSamples = 100
 )
 
-// Welch returns Welch's t for the difference between the means of a and b, each
-// of at least two samples.
-func Welch(a, b []float64) float64 {
+// Welch returns the gap between the means of a and b, each of at least two
+// samples, and Welch's t for it.
+func Welch(a, b []float64) (t, gap float64) {
 	meanA, varianceA := moments(a)
 	meanB, varianceB := moments(b)
-	if meanA == meanB {
-		return 0 // even without variance
+	if gap = meanA - meanB; gap == 0 {
+		return 0, 0 // even without variance
 	}
-	return (meanA - meanB) / math.Sqrt(varianceA/float64(len(a))+varianceB/float64(len(b)))
+	return gap / math.Sqrt(varianceA/float64(len(a))+varianceB/float64(len(b))), gap
 }
 
 func moments(xs []float64) (mean, variance float64) {
@@ -34,21 +41,36 @@ func moments(xs []float64) (mean, variance float64) {
 	return mean, variance / float64(len(xs)-1)
 }
 
-// MaxT returns the largest |t| over the whole of a and b and over crops of them.
-// Interrupts add a long tail that would hide a small leak, so crop i drops what
-// is above the quantile 1 - 2^(-10i/crops) of both classes together.
-func MaxT(a, b []float64) float64 {
+// A Difference is how two classes of times compare.
+type Difference struct {
+	T   float64 // the largest |t|
+	Gap float64 // the largest between the means, where |t| is above Threshold
+}
+
+// Leaks reports whether the difference is one that code could have caused.
+func (d Difference) Leaks() bool { return d.Gap > Floor }
+
+// Compare tests the whole of a and b, and crops of them. Interrupts add a long
+// tail that would hide a small leak, so crop i drops what is above the quantile
+// 1 - 2^(-10i/crops) of both classes together.
+func Compare(a, b []float64) (d Difference) {
+	test := func(a, b []float64) {
+		t, gap := Welch(a, b)
+		if d.T = max(d.T, math.Abs(t)); math.Abs(t) > Threshold {
+			d.Gap = max(d.Gap, math.Abs(gap))
+		}
+	}
+	test(a, b)
 	a, b = slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b))
 	both := slices.Concat(a, b)
 	slices.Sort(both)
-	largest := math.Abs(Welch(a, b))
 	for i := 1.0; i <= crops; i++ {
 		limit := both[int(float64(len(both))*(1-math.Exp2(-10*i/crops)))]
 		if a, b := upTo(a, limit), upTo(b, limit); min(len(a), len(b)) >= leastSamples {
-			largest = max(largest, math.Abs(Welch(a, b)))
+			test(a, b)
 		}
 	}
-	return largest
+	return d
 }
 
 func upTo(sorted []float64, limit float64) []float64 {
