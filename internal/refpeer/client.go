@@ -25,13 +25,9 @@ func Client(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	}
 	h.deriveMaster(agreed)
 
-	if ticket := h.take(MessageTicket); ticket != nil {
-		if _, asked := hello.ticket(); !asked || h.Hybrid == InsecureNeuralOnly {
-			return nil, protocolError("unwanted Ticket")
-		}
-		if len(ticket) <= maxTicket {
-			h.conn.Session = &Session{ticket, h.resumption, h.agreement.Name}
-		}
+	_, asked := hello.ticket()
+	if ticket := h.take(MessageTicket); asked && ticket != nil && len(ticket) <= maxTicket {
+		h.conn.Session = &Session{ticket, h.resumption, h.agreement.Name}
 	}
 	if err := h.takeFinished("server"); err != nil {
 		return nil, err
@@ -77,7 +73,7 @@ func (h *handshake) exchangeHellos() (*ClientHello, error) {
 	body := frame[headerBytes:]
 	switch frame[0] {
 	case FrameRejection:
-		if len(body) != 1 {
+		if len(body) != 1 || body[0] < 1 || body[0] > 2 {
 			return nil, protocolError("malformed Rejection")
 		}
 		return nil, Rejection(body[0])
@@ -101,12 +97,19 @@ func (h *handshake) exchangeHellos() (*ClientHello, error) {
 func (h *handshake) readRefusal(clientHello, body []byte) error {
 	p := parser{rest: body}
 	d := h.Key.refusalDirection(clientHello, p.bytes(32))
+	if len(p.rest) <= headerBytes+tagBytes {
+		return protocolError("short Refusal")
+	}
 	rest := bytes.NewReader(p.rest)
-	r, err := d.read(rest, expected{FrameRefusal: {tagBytes + 1, tagBytes + 1 + 1024}})
+	r, err := d.read(rest, expected{FrameRefusal: {tagBytes + 1, maxHello}})
 	if err != nil || rest.Len() > 0 {
 		return ErrOpen
 	}
-	return fmt.Errorf("%w: %q", Refusal(r.Plaintext[0]), r.Plaintext[1:])
+	code, text := Refusal(r.Plaintext[0]), r.Plaintext[1:]
+	if code > RefuseShare {
+		return protocolError("unknown Refusal")
+	}
+	return fmt.Errorf("%w: %q", code, text[:min(len(text), 1024)])
 }
 
 func (h *handshake) readChoice() error {

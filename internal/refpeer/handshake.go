@@ -61,6 +61,9 @@ func (h *handshake) note(m Message) {
 	if m.Type == MessageChoice || m.Type == MessageAgreement {
 		h.a = h.t()
 	}
+	if m.Type == MessageAgreement {
+		h.Trace(TraceMessage, m.Body)
+	}
 }
 
 // setKeys starts both directions, and returns the third secret of the stage.
@@ -157,10 +160,19 @@ func (h *handshake) receive(messageBytes int) error {
 		}
 		h.inbox, last = append(h.inbox, m), m.Type
 	}
-	if m := h.inbox[0]; m.Type == MessageAlert && len(m.Body) == 1 {
-		return Alert(m.Body[0])
+	switch last := h.inbox[len(h.inbox)-1]; {
+	case last.Type == MessageTicket:
+		return protocolError("Ticket without Finished")
+	case h.inbox[0].Type == MessageChoice && h.conn.Agreement != "":
+		return protocolError("Choice out of place")
+	case last.Type != MessageAlert:
+		return nil
+	case len(h.inbox) > 1 || len(last.Body) > 1:
+		return protocolError("malformed Alert")
+	case Alert(last.Body[0]) == AlertNoSync:
+		return AlertNoSync
 	}
-	return nil
+	return AlertFailed
 }
 
 // take returns the body of the inbox's next message if it has the given type,

@@ -42,11 +42,15 @@ type Config struct {
 	Rand io.Reader        // crypto/rand, if nil
 	Now  func() time.Time // time.Now, if nil
 
-	// Trace is told each secret and transcript hash as it is derived.
+	// Trace is told each secret and transcript hash as it is derived, and each
+	// Agreement message under the name TraceMessage.
 	Trace func(name string, value []byte)
 
 	Hooks
 }
+
+// TraceMessage names an Agreement message for Config.Trace.
+const TraceMessage = "Agreement"
 
 // Hooks edit what the peer sends, at each stage on its way out. Any may be nil,
 // and any may change its argument.
@@ -62,7 +66,7 @@ type Hooks struct {
 	// which a server answers a valid binder.
 	Refusal func() []byte
 	// Message replaces a handshake message before the transcript covers it, so
-	// that a later Finished is right for what was sent.
+	// that a Finished computed later is right for what was sent.
 	Message func(Message) []Message
 	// Record replaces this end's nth Handshake record, from 0, before it is
 	// sealed. The transcript does not see the change.

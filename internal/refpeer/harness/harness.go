@@ -83,3 +83,13 @@ func Against(library handshake.Role, transport io.ReadWriter, cfg refpeer.Config
 	}
 	return refpeer.Client(transport, cfg)
 }
+
+// EditMessages is a Message hook that passes the messages of one type through f.
+func EditMessages(typ byte, f func(refpeer.Message) []refpeer.Message) func(refpeer.Message) []refpeer.Message {
+	return func(m refpeer.Message) []refpeer.Message {
+		if m.Type == typ {
+			return f(m)
+		}
+		return []refpeer.Message{m}
+	}
+}
