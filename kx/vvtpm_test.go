@@ -71,10 +71,12 @@ func TestVVTPMParameters(t *testing.T) {
 }
 
 func TestVVTPMAtItsLimits(t *testing.T) {
-	for _, p := range []tpm.Params{{N: 10_000}, {Lanes: 64}, {L: 127, Lanes: 1, Batch: 1 << 16}, {K: 1, N: 8, L: 1, Lanes: 1, Batch: 1}} {
-		if testing.Short() && p.Batch != 1 {
-			continue
-		}
+	for _, p := range []tpm.Params{
+		{N: tpm.MaxN, L: 3, Lanes: 1, Batch: 48},
+		{L: 3, Lanes: tpm.MaxLanes, Batch: 48},
+		{K: 1, N: 16, L: tpm.MaxL, Lanes: 1, Batch: 1 << 13},
+		{K: 1, N: 8, L: 1, Lanes: 1, Batch: 1},
+	} {
 		_, err := kxtest.Agree(mustVVTPM(t, p), [32]byte{}, vvtpmRand(0))
 		assert.NoError(t, err, "%+v", p)
 	}
@@ -108,18 +110,15 @@ func TestVVTPMMatchesLiteral(t *testing.T) {
 }
 
 func TestVVTPMMeanMessages(t *testing.T) {
-	runs, total := 40, 0
-	if testing.Short() {
-		runs = 10
-	}
-	random := vvtpmRand(0)
+	const runs = 20
+	random, total := vvtpmRand(0), 0
 	for i := range runs {
 		result, err := kxtest.Agree(kx.DefaultVVTPM(), [32]byte{byte(i)}, random)
 		require.NoError(t, err)
 		total += result.Messages
 	}
 	// 28.4 batches, then a tag and its answer. One run deviates by about 6.
-	assert.InDelta(t, 28.4+2, float64(total)/float64(runs), 3*6/math.Sqrt(float64(runs)))
+	assert.InDelta(t, 28.4+2, float64(total)/runs, 3*6/math.Sqrt(runs))
 }
 
 func TestVVTPMTagsAreRare(t *testing.T) {

@@ -2231,14 +2231,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y4, Y4
 	VMOVMSKPD Y4, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -2419,14 +2418,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y6, Y6
 	VMOVMSKPD Y6, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -2623,14 +2621,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y6, Y6
 	VMOVMSKPD Y6, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -2845,14 +2842,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y8, Y8
 	VMOVMSKPD Y8, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -3085,14 +3081,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y8, Y8
 	VMOVMSKPD Y8, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -3344,14 +3339,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y9, Y9
 	VMOVMSKPD Y9, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -3620,14 +3614,13 @@ unit:
 kept:
 	VPCMPGTQ  Y0, Y10, Y10
 	VMOVMSKPD Y10, R13
-	SHLXQ     R12, R13, R13
+	SHRQ      $0x01, R13
+	ANDQ      $0x03, R13
 	SHLXQ     R12, R13, R13
 	ORQ       R13, R10
 	ADDQ      $0x02, R12
 	CMPQ      R12, job_k+0(AX)
 	JB        unit
-	MOVQ      $0x00005555, R11
-	PEXTQ     R11, R10, R10
 	MOVQ      job_k+0(AX), R11
 	NOTQ      R10
 	BZHIQ     R11, R10, R10
@@ -5264,14 +5257,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z2, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10
@@ -5438,14 +5430,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z3, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10
@@ -5621,14 +5612,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z2, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10
@@ -5815,14 +5805,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z3, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10
@@ -6020,14 +6009,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z2, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10
@@ -6236,14 +6224,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z3, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10
@@ -6463,14 +6450,13 @@ unit:
 kept:
 	VPCMPGTQ Z0, Z2, K1
 	KMOVB    K1, R13
-	SHLXQ    R12, R13, R13
+	MOVQ     $0x00000055, R14
+	PEXTQ    R14, R13, R13
 	SHLXQ    R12, R13, R13
 	ORQ      R13, R10
 	ADDQ     $0x04, R12
 	CMPQ     R12, job_k+0(AX)
 	JB       unit
-	MOVQ     $0x00005555, R11
-	PEXTQ    R11, R10, R10
 	MOVQ     job_k+0(AX), R11
 	NOTQ     R10
 	BZHIQ    R11, R10, R10

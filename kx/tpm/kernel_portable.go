@@ -23,6 +23,11 @@ var portableLoops = [maxDepth]loops{
 	{evaluate[[8]uint64], learn[[8]uint64]},
 }
 
+func asBlocks[B block](words []uint64) []B {
+	var b B
+	return unsafe.Slice((*B)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/len(b))
+}
+
 // The inner loops use bare pointers, as the assembly does: slices cost more
 // registers than amd64 has. They run backwards, so that the block with padding
 // comes first.
@@ -53,11 +58,6 @@ func evaluate[B block](j *job) {
 			visit++
 		}
 	}
-}
-
-func asBlocks[B block](words []uint64) []B {
-	var b B
-	return unsafe.Slice((*B)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/len(b))
 }
 
 // field is Σ w·x over the unit that ends with w, its block number i. Where the

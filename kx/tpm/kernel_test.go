@@ -146,6 +146,7 @@ func (tr *trial) checkWeights(t *testing.T) {
 	require.Equal(t, before, tr.machine.job.weights)
 }
 
+// Under -v, the names of the subtests show which instruction sets ran.
 func TestKernelsMatchOracle(t *testing.T) {
 	sizes := []int{1, 2, 7, 8, 9, 63, 64, 65, 100, 101, 127, 128, 129, 191, 192, 193,
 		255, 256, 257, 511, 512, 513, 1000, 1023, 1024, 1025}
@@ -162,7 +163,7 @@ func TestKernelsMatchOracle(t *testing.T) {
 					Batch: 1 + random.IntN(5),
 					Rule:  Rule(random.IntN(3)),
 				}
-				if random.IntN(4) == 0 {
+				if random.IntN(4+n/32) == 0 { // long ones are slow in the oracle
 					p.Batch = lookupRounds - 1 + []int{0, 1, 2, 33, random.IntN(40)}[random.IntN(5)]
 				}
 				size, shared := p.Lanes, -1
@@ -190,24 +191,24 @@ func TestKernelsAtLargestFields(t *testing.T) {
 	forEachSet(t, func(t *testing.T) {
 		for l := 1; l <= MaxL; l = 2*l + 1 {
 			mostForLookup := min((1<<16-2)/l, MaxN-1)
-			for _, n := range []int{128, mostForLookup, mostForLookup + 1, MaxN} {
+			for _, n := range slices.Compact([]int{128, mostForLookup, mostForLookup + 1, MaxN}) {
 				p := Params{K: 4, N: n, L: l, Lanes: 1, Batch: lookupRounds}
-				tr := newTrial(t, p, 1, 0)
-				x := tr.source.Next()
+				m, source := newParty(t, p, 0)
+				x := source.Next()
 				var w []int8
 				for k, product := range []int{l, -l, 0, 1} {
 					for j := range n {
 						w = append(w, int8(product*x.At(0, 0, k, j)))
 					}
 				}
-				tr.machine.SetWeights(0, w)
-				_, fields := tr.machine.EvaluateFields(x)
+				m.SetWeights(0, w)
+				_, fields := m.EvaluateFields(x)
 				require.Equal(t, []int32{int32(l * n), int32(-l * n), 0, int32(n)}, fields[:p.K])
-				hidden := slices.Clone(tr.machine.Hidden())
+				hidden := slices.Clone(m.Hidden())
 				require.Equal(t, Hidden(0b0110), hidden[0])
-				clear(tr.machine.Hidden())
-				tr.machine.Evaluate(x)
-				require.Equal(t, hidden, tr.machine.Hidden())
+				clear(m.Hidden())
+				m.Evaluate(x)
+				require.Equal(t, hidden, m.Hidden())
 			}
 		}
 	})

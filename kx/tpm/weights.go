@@ -127,11 +127,11 @@ func (m *Machine) EqualLane(lane int, other *Machine, otherLane int) bool {
 // Equal is like [Machine.EqualLane], for all lanes.
 func (m *Machine) Equal(other *Machine) bool {
 	m.checkAlike(other)
-	// The lanes that are still apart differ at once, so look at those first
-	// rather than scan the ones that are done.
 	if m.Lanes() != other.Lanes() {
 		return false
 	}
+	// A lane that is still apart mostly differs in its first magnitudes, which
+	// saves scanning the lanes that are done.
 	a, b := m.job.weights, other.job.weights
 	for at := m.kernel.width; at < len(a); at += m.job.laneWords {
 		if a[at] != b[at] {

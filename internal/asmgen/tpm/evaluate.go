@@ -1,7 +1,7 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build" //lint:ignore ST1001 avo is a language of its own
+	. "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -12,7 +12,7 @@ func (k kernel) evaluate() {
 	count := k.newCounter(zero)
 	fields := w.job.get("fields")
 	w.visits(func() {
-		positive := GP64() // by unit; two bits for a narrow one
+		positive := GP64() // a bit for each unit
 		XORQ(positive, positive)
 		w.eachUnit(func() {
 			h := w.partialFields(count)
@@ -22,13 +22,9 @@ func (k kernel) evaluate() {
 			} else {
 				w.finishWide(h, fields, bits)
 			}
+			SHLXQ(w.unit, bits, bits)
 			ORQ(bits, positive)
 		})
-		if k.narrow {
-			even := GP64()
-			MOVQ(operand.U32(0x5555), even)
-			PEXTQ(even, positive, positive)
-		}
 		units := w.job.get("k")
 		NOTQ(positive)
 		BZHIQ(units, positive, positive)
@@ -62,7 +58,7 @@ func (w *walk) partialFields(count counter) vector {
 	return sum
 }
 
-// finishWide adds up h and sets the unit's bit in positive if that is above 0.
+// finishWide adds up h and sets positive to 1 if that is above 0, else to 0.
 func (w *walk) finishWide(h vector, fields reg.Register, positive reg.GPVirtual) {
 	half := YMM()
 	if w.avx512 {
@@ -76,10 +72,9 @@ func (w *walk) finishWide(h vector, fields reg.Register, positive reg.GPVirtual)
 	w.keepFields(fields, func(at mem) { MOVL(positive.As32(), at) })
 	NEGQ(positive)
 	SHRQ(imm(63), positive)
-	SHLXQ(w.unit, positive, positive)
 }
 
-// finishNarrow is finishWide for each pair of words in h, with two bits each.
+// finishNarrow is finishWide for each pair of words in h, with a bit for each.
 func (w *walk) finishNarrow(h, zero vector, fields reg.Register, positive reg.GPVirtual) {
 	addPairs(h, w.vector())
 	w.keepFields(fields, func(at mem) {
@@ -91,12 +86,15 @@ func (w *walk) finishNarrow(h, zero vector, fields reg.Register, positive reg.GP
 		mask := K()
 		VPCMPGTQ(zero, h, mask)
 		KMOVB(mask, positive.As32())
+		even := GP64()
+		MOVQ(operand.U32(0x55), even)
+		PEXTQ(even, positive, positive)
 	} else {
 		VPCMPGTQ(zero, h, h)
 		VMOVMSKPD(h, positive.As32())
+		SHRQ(imm(1), positive) // not PEXT, which is microcode before Zen 3
+		ANDQ(imm(3), positive)
 	}
-	SHLXQ(w.unit, positive, positive)
-	SHLXQ(w.unit, positive, positive)
 }
 
 // addPairs sets both words in each 128 bits of v to their sum.

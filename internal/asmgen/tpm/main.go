@@ -14,7 +14,7 @@ import (
 	"log"
 	"os"
 
-	. "github.com/mmcloughlin/avo/build" //lint:ignore ST1001 avo is a language of its own
+	. "github.com/mmcloughlin/avo/build"
 )
 
 const maxDepth = 7

@@ -3,7 +3,7 @@ package main
 import (
 	"math/bits"
 
-	. "github.com/mmcloughlin/avo/build" //lint:ignore ST1001 avo is a language of its own
+	. "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
