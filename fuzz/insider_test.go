@@ -60,6 +60,9 @@ func fuzzInsider(f *testing.F, role handshake.Role) {
 		f.Add(byte(0), byte(1), byte(askTicket), faults, []byte{5, 2, 0, 1, '\n'})
 		f.Add(byte(1), byte(1), byte(holdTicket), faults, []byte{5, 2})
 	}
+	for _, fields := range [][]byte{{0, 2, 0, 1, 7}, {0, 1, 0, 0}, {0, 0, 0, 0}} { // after the ticket's
+		f.Add(byte(0), byte(1), byte(askTicket), []byte{inHello, 0, replace, 1, 0, 0, 2}, fields)
+	}
 
 	f.Fuzz(func(t *testing.T, agreement, hybrid, tickets byte, faults, spare []byte) {
 		cfg := newConfig(testKey(0), pick(hybrids, hybrid), pick(agreements, agreement), smallPPM)

@@ -21,8 +21,8 @@ func FuzzNames(f *testing.F) {
 		"", "ppm", "tpm:", "cvtpm:lanes=2", "tpm:lanes=3", " PPM : N = 4 , G = 128 ", "ppm:g=4096,n=128",
 		"ppm:g=4096,n=129", "ppm:g=8,n=5", "ppm:g=0", "ppm:g=+064,,n=1", "ppm:n=2,n=2", "ppm:g=4294967552", "ppm:k=2",
 		"vvtpm:k=8,n=10000,l=127,lanes=64,batch=26,rule=antihebb", "vvtpm:k=8,n=10000,lanes=64,batch=27",
-		"vvtpm:n=1,lanes=1,batch=262144,rule=hebb", "vvtpm:l=128", "vvtpm:l=-1", "vvtpm:rule=\x1b[2J", "kem:ML-KEM-768",
-		"ppm" + strings.Repeat(" ", 253),
+		"vvtpm:n=1,lanes=1,batch=262144,rule=hebb", "vvtpm:l=128", "vvtpm:l=-1", "kem:ML-KEM-768",
+		"\x1b[2J", "ppm:\x1b[2J", "ppm:g=\x1b[2J", "vvtpm:rule=\x1b[2J", "ppm" + strings.Repeat(" ", 253),
 	} {
 		f.Add(seed)
 	}

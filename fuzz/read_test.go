@@ -49,7 +49,8 @@ func FuzzRead(f *testing.F) {
 		{insert, 6, 0, 20, 0}, {remove, 3, 2, 0, 0},
 	} {
 		f.Add(byte(i), sizes, edits, choppy, []byte{1, 0, size384, size64K, 7})
-		f.Add(byte(i|useWriteTo|arriveEarly), sizes, edits, choppy[2*(i%6):], []byte{3})
+		f.Add(byte(useWriteTo|arriveEarly), sizes, edits, choppy[2*(i%6):], []byte{3})
+		f.Add(byte(0), sizes, edits, choppy[4:], []byte{})
 	}
 	f.Add(byte(0), make([]byte, emptyAllowed), []byte{}, []byte{}, []byte{})
 	f.Add(byte(0), make([]byte, emptyAllowed+1), []byte{}, []byte{}, []byte{})

@@ -26,6 +26,10 @@ func FuzzTPM(f *testing.F) {
 			f.Add(byte(p.K-1), uint16(p.N-1), byte(p.L-1), byte(p.Lanes-1), uint16(p.Batch-1), byte(i), aligned, []byte{byte(i)}, noise(i*i), noise(i, 1))
 		}
 	}
+	// All weights at -L, on each side of the largest L whose tables fit a byte.
+	for _, l := range []byte{31, 32} {
+		f.Add(byte(2), uint16(127), l-1, byte(0), uint16(99), byte(0), true, []byte{}, []byte{0}, []byte{})
+	}
 	f.Fuzz(func(t *testing.T, k byte, n uint16, l, lanes byte, batch uint16, rule byte, aligned bool, seed, weights, differences []byte) {
 		p := tpm.Params{K: 1 + int(k)%tpm.MaxK, N: 1 + int(n)%tpm.MaxN, L: 1 + int(l)%tpm.MaxL, Rule: tpm.Rule(rule % 3)}
 		room := tpmWork / (p.K * (p.N + 32))

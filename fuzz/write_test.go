@@ -37,6 +37,7 @@ func FuzzWrite(f *testing.F) {
 		{extend, 100, expire, 0, write, 9, closeWrite, 0, extend, 100, write, 9},
 		{extend, 30, write, 1, closeWrite, 0, write, 1, extend, 5, closeWrite, 0, extend, 99, write, 1},
 		{extend, 30, reset, 0, write, 50, extend, 127, write, 1, closeWrite, 0},
+		{extend, size256K, reset, 0, write, size256K},
 	} {
 		f.Add(byte(i), false, steps)
 		f.Add(byte(i+1), true, steps)
@@ -84,6 +85,9 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 			}
 			require.True(t, n == len(p) || err != nil, "a short write without an error")
 			require.True(t, n == 0 && err != nil || !(expired || closed || wasReset), "wrote %d bytes when it may not", n)
+			if sink.wasReset && !wasReset {
+				n = len(p) // only a timeout promises an exact count
+			}
 			counted += n
 		case closeWrite:
 			err = c.CloseWrite()
