@@ -2,12 +2,17 @@ package refpeer
 
 import "fmt"
 
-// Parse returns the agreement with the given canonical name.
+// Parse returns the agreement with the given canonical name, whose parameters
+// must be within their limits.
 func Parse(name string) (Agreement, error) {
 	a := KEM()
 	var g, n int
 	if _, err := fmt.Sscanf(name, ppmName, &g, &n); err == nil {
-		a = PPM(g, n)
+		a = ppmAgreement(g, n)
+	}
+	var p vvtpmParams
+	if _, err := fmt.Sscanf(name, vvtpmName, &p.k, &p.n, &p.l, &p.lanes, &p.batch, &p.rule); err == nil {
+		a = p.agreement()
 	}
 	if a.Name != name {
 		return Agreement{}, fmt.Errorf("refpeer: unknown agreement %q", name)

@@ -9,8 +9,7 @@ import (
 
 const ppmName = "ppm:g=%d,n=%d"
 
-// PPM returns the agreement of docs/ppm.md. It does not check the parameters.
-func PPM(g, n int) Agreement {
+func ppmAgreement(g, n int) Agreement {
 	pairs := n * (2*n - 1)
 	sieved := 256%g == 0 && 2*pairs <= g
 	rounds := 2*g + g/4 + 48

@@ -2,7 +2,6 @@ package refpeer_test
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"net"
 	"testing"
@@ -67,25 +66,29 @@ type outcome struct {
 	lib             *conn.Conn
 	peer            *refpeer.Conn
 	libErr, peerErr error
-	raw             net.Conn // the peer's transport
+	*tap
 }
 
-// run shakes hands over net.Pipe, which has no buffer: ends that wrote at once
-// would hang.
-func (s *setup) run() outcome {
-	near, far := net.Pipe()
-	s.Cleanup(func() { near.Close(); far.Close() })
-	require.NoError(s, far.SetDeadline(time.Now().Add(time.Minute)))
+// pipe returns a net.Pipe, which has no buffer: ends that wrote at once would hang.
+func (s *setup) pipe() (near net.Conn, far *tap) {
+	near, raw := net.Pipe()
+	s.Cleanup(func() { near.Close(); raw.Close() })
+	require.NoError(s, raw.SetDeadline(time.Now().Add(time.Minute)))
 	s.lib.HandshakeTimeout = time.Minute
-	o := outcome{raw: far}
+	return near, &tap{Conn: raw, space: make([]byte, 1<<17)}
+}
+
+func (s *setup) run() outcome {
+	near, far := s.pipe()
+	o := outcome{tap: far}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if o.peer, o.peerErr = harness.Against(s.role, &eager{Conn: far}, s.peer); o.peerErr != nil {
+		if o.peer, o.peerErr = harness.Against(s.role, far, s.peer); o.peerErr != nil {
 			far.Close()
 		}
 	}()
-	o.lib, o.libErr = conn.Upgrade(context.Background(), near, s.role, &s.lib)
+	o.lib, o.libErr = conn.Upgrade(s.Context(), near, s.role, &s.lib)
 	<-done
 	if o.lib != nil {
 		s.Cleanup(func() { o.lib.Abort() })
@@ -93,23 +96,34 @@ func (s *setup) run() outcome {
 	return o
 }
 
-// An eager transport takes each write of the other end whole, as a socket does.
-type eager struct {
+// A tap is the peer's transport. It takes each write of the library whole, and
+// keeps the writes of both ends.
+type tap struct {
 	net.Conn
-	buffer bytes.Buffer
+	heard, said   [][]byte
+	space, unread []byte
 }
 
-func (e *eager) Read(p []byte) (int, error) {
-	if e.buffer.Len() == 0 {
-		e.buffer.Grow(1 << 17)
-		space := e.buffer.AvailableBuffer()
-		n, err := e.Conn.Read(space[:cap(space)])
+func (t *tap) Read(p []byte) (int, error) {
+	if len(t.unread) == 0 {
+		n, err := t.Conn.Read(t.space)
 		if err != nil {
 			return 0, err
 		}
-		e.buffer.Write(space[:n])
+		t.unread = bytes.Clone(t.space[:n])
+		t.heard = append(t.heard, t.unread)
 	}
-	return e.buffer.Read(p)
+	n := copy(p, t.unread)
+	t.unread = t.unread[n:]
+	return n, nil
+}
+
+func (t *tap) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	t.said = append(t.said, bytes.Clone(p))
+	return t.Conn.Write(p)
 }
 
 // connect requires a handshake that succeeds, and that both ends see alike.
@@ -166,4 +180,9 @@ func (s *setup) talk() outcome {
 	s.transfer(o.peer, o.lib, []byte("from the peer"))
 	s.transfer(o.lib, o.peer, []byte("from the library"))
 	return o
+}
+
+// replace is a Message hook that gives the messages of one type another body.
+func replace(typ byte, body []byte) func(refpeer.Message) []refpeer.Message {
+	return harness.EditMessages(typ, func(refpeer.Message) []refpeer.Message { return []refpeer.Message{{Type: typ, Body: body}} })
 }
