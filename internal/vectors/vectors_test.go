@@ -1,0 +1,244 @@
+package main
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/handshake"
+	"github.com/neuralkx/neuralkx/internal/record"
+	"github.com/neuralkx/neuralkx/internal/refpeer"
+	"github.com/neuralkx/neuralkx/kx"
+)
+
+func read(t *testing.T, name string) []byte {
+	content, err := os.ReadFile(filepath.Join(folder, name))
+	require.NoError(t, err)
+	return content
+}
+
+func load[V any](t *testing.T, name string) (vectors []V) {
+	decoder := json.NewDecoder(bytes.NewReader(read(t, name)))
+	decoder.DisallowUnknownFields()
+	require.NoError(t, decoder.Decode(&vectors))
+	require.NotEmpty(t, vectors)
+	return vectors
+}
+
+// equal compares bytes, of whichever type, and shows them in hex.
+func equal(t *testing.T, want, got []byte, what string) {
+	t.Helper()
+	require.Equal(t, string(must(hexBytes(want).MarshalText())), string(must(hexBytes(got).MarshalText())), what)
+}
+
+func TestRegenerationChangesNothing(t *testing.T) {
+	for name, content := range generate() {
+		require.True(t, bytes.Equal(read(t, name), content), "%s would change, and with it version 1", name)
+	}
+}
+
+func TestKeys(t *testing.T) {
+	for _, v := range load[keyVector](t, "keys.json") {
+		t.Run(v.Name, func(t *testing.T) {
+			key, err := authseed.ParseKey(v.Text)
+			peerKey, peerErr := refpeer.ParseKey(v.Text)
+			if v.Failure != "" {
+				require.ErrorIs(t, err, authseed.ErrInvalidKey)
+				require.Error(t, peerErr)
+				return
+			}
+			require.NoError(t, errors.Join(err, peerErr))
+			require.Equal(t, strings.ToLower(v.Text), key.Encode())
+			require.Equal(t, authseed.KeyID(v.KeyID), key.ID())
+			equal(t, v.PSK, key.Bytes(), "key")
+			equal(t, v.PSK, peerKey[:], "the peer's key")
+			equal(t, v.KeyID, peerKey.ID(), "the peer's key ID")
+		})
+	}
+}
+
+func TestTickets(t *testing.T) {
+	for _, v := range load[ticketVector](t, "tickets.json") {
+		t.Run(v.Name, func(t *testing.T) {
+			e := newEnd(server, refpeer.X25519, v.Agreement)
+			e.PSK, e.ServerName, e.TicketKey, e.Now = v.PSK, v.ServerName, v.TicketKey, v.Now
+			e.Session = &session{Ticket: v.Ticket, Secret: v.Secret, Agreement: v.Agreement}
+			library, cfg := e.start(e.config(), nil), e.peerConfig()
+			cfg.Rand = nil
+			c, err := refpeer.Client(library, cfg)
+			require.NoError(t, errors.Join(err, library.Err))
+			require.Equal(t, v.Resumes, c.Resumed)
+
+			scope := refpeer.TicketScope{KeyID: cfg.Key.ID(), ServerName: v.ServerName, Agreement: v.Agreement}
+			expiry, secret, ok := cfg.TicketKeys[0].OpenTicket(scope, v.Ticket)
+			require.Equal(t, v.Resumes, ok && v.Now < int64(expiry))
+			if v.Resumes {
+				require.EqualValues(t, v.Expiry, expiry)
+				equal(t, v.Secret, secret, "secret")
+			}
+		})
+	}
+}
+
+// replayLibrary runs the library as one end of v, against the flights of the other.
+func replayLibrary(t *testing.T, v handshakeVector, e end, cfg *handshake.Config) {
+	random := bytes.NewReader(e.Random)
+	library := e.start(cfg, random)
+	for i, flight := range v.Flights {
+		if (i%2 == 0) == (e.Role == client) {
+			equal(t, flight, must(io.ReadAll(library)), "flight")
+		} else {
+			must(library.Write(flight))
+			require.NoError(t, library.Err)
+		}
+	}
+	require.Zero(t, random.Len(), "random bytes left")
+	result := library.Machine.Result()
+	require.NotNil(t, result)
+	require.Equal(t, handshake.State{
+		Agreement: v.Agreement, Hybrid: handshake.Hybrid(v.Client.Hybrid), Cipher: handshake.Cipher(v.Cipher),
+		KeyID: cfg.Keys[0].ID(), ServerName: e.ServerName, Resumed: v.Resumed, Flights: len(v.Flights),
+	}, result.State)
+	equal(t, v.Secrets[e.Role+" traffic secret"], result.Send[:], "traffic secret")
+	equal(t, v.Export.Value, must(result.Exporter.Export(v.Export.Label, v.Export.Context, len(v.Export.Value))), "export")
+
+	key := record.NewKey(result.State.Cipher, result.Send)
+	checkRecords(t, v, e, func(r refpeer.Record) []byte { return key.Seal(nil, record.Type(r.Type), r.Plaintext) })
+}
+
+func replaySecondPeer(t *testing.T, v handshakeVector, e end) {
+	cfg, traced := e.peerConfig(), handshakeVector{Secrets: secrets{}}
+	cfg.Trace = traced.note
+	c, sent, err := e.replayPeer(cfg, v.receivedBy(e.Role))
+	require.NoError(t, err)
+	equal(t, v.sentBy(e.Role), sent.Bytes(), "flights")
+	require.Equal(t, v.Messages, traced.Messages)
+	require.Len(t, traced.Secrets, len(v.Secrets))
+	for name, value := range v.Secrets {
+		equal(t, value, traced.Secrets[name], name)
+	}
+	equal(t, v.Export.Value, c.Export(v.Export.Label, v.Export.Context, len(v.Export.Value)), "export")
+	checkRecords(t, v, e, c.Seal)
+}
+
+func checkRecords(t *testing.T, v handshakeVector, e end, seal func(refpeer.Record) []byte) {
+	n := 0
+	for _, r := range v.Records {
+		if r.Sender != e.Role {
+			continue
+		}
+		for ; n < r.Number; n++ {
+			seal(refpeer.Record{Type: refpeer.FrameData})
+		}
+		equal(t, r.Frame, seal(refpeer.Record{Type: r.Frame[0], Plaintext: r.Plaintext}), "record")
+		n++
+	}
+	require.NotZero(t, n)
+}
+
+func TestHandshakes(t *testing.T) {
+	vectors := load[handshakeVector](t, "handshakes.json")
+
+	// The library's sessions are opaque, so it must earn each one again.
+	var configure func(t *testing.T, e end) *handshake.Config
+	configure = func(t *testing.T, e end) *handshake.Config {
+		cfg := e.config()
+		if e.Session != nil {
+			from := vectors[slices.IndexFunc(vectors, func(v handshakeVector) bool { return v.Name == e.Session.From })]
+			earlier := configure(t, from.Client)
+			library := from.Client.start(earlier, bytes.NewReader(from.Client.Random))
+			must(library.Write(from.receivedBy(client)))
+			require.NoError(t, library.Err)
+			cfg.SessionCache = earlier.SessionCache
+		}
+		return cfg
+	}
+	for _, v := range vectors {
+		for _, e := range []end{v.Client, v.Server} {
+			t.Run(v.Name+"/library "+e.Role, func(t *testing.T) { replayLibrary(t, v, e, configure(t, e)) })
+			t.Run(v.Name+"/second peer "+e.Role, func(t *testing.T) { replaySecondPeer(t, v, e) })
+		}
+	}
+}
+
+// failures gives, for each name, the library's error and those of the second peer.
+var failures = map[string]struct {
+	library error
+	peer    []error
+}{
+	"protocol":       {conn.ErrProtocol, []error{refpeer.ErrProtocol, refpeer.RefuseMalformed}},
+	"version":        {conn.ErrVersion, []error{refpeer.RejectVersion}},
+	"authentication": {conn.ErrAuthentication, []error{refpeer.RejectKey, refpeer.ErrOpen, refpeer.ErrFinished}},
+	"server_name":    {conn.ErrServerName, []error{refpeer.RefuseServerName}},
+	"hybrid":         {conn.ErrHybrid, []error{refpeer.RefuseHybrid}},
+	"no_cipher":      {conn.ErrNoCipher, []error{refpeer.RefuseCipher}},
+	"no_agreement":   {conn.ErrNoAgreement, []error{refpeer.RefuseAgreement}},
+	"key_share":      {conn.ErrKeyShare, []error{refpeer.RefuseShare, refpeer.ErrShare}},
+	"agreement":      {conn.ErrAgreement, []error{refpeer.AlertFailed, refpeer.ErrAgreement}},
+	"no_sync":        {kx.ErrNoSync, []error{refpeer.AlertNoSync}},
+	"interrupted":    {conn.ErrInterrupted, []error{io.ErrUnexpectedEOF}},
+	"record":         {conn.ErrRecord, []error{refpeer.ErrOpen, refpeer.ErrProtocol}},
+	"cut":            {io.ErrUnexpectedEOF, []error{io.ErrUnexpectedEOF}},
+}
+
+// A scripted connection reads and writes a wire in place of its net.Conn.
+type scripted struct {
+	net.Conn
+	wire wire
+}
+
+func (s scripted) Read(p []byte) (int, error)  { return s.wire.Read(p) }
+func (s scripted) Write(p []byte) (int, error) { return s.wire.Write(p) }
+
+func TestFailures(t *testing.T) {
+	for _, v := range load[failureVector](t, "failures.json") {
+		require.Contains(t, failures, v.Failure)
+		want, e := failures[v.Failure], v.End
+		t.Run(v.Name+"/library "+e.Role, func(t *testing.T) {
+			// Package conn rightly has no other way to fix its randomness.
+			defer func(r io.Reader) { rand.Reader = r }(rand.Reader)
+			rand.Reader = bytes.NewReader(e.Random)
+			var sent bytes.Buffer
+			unused, _ := net.Pipe()
+			c, err := conn.Upgrade(t.Context(), scripted{unused, wire{bytes.NewReader(v.Receives), &sent}}, roles[e.Role], e.config())
+			require.Equal(t, v.Data != nil, c != nil, "%v", err)
+			if c != nil {
+				var data []byte
+				data, err = io.ReadAll(c)
+				equal(t, v.Data, data, "data")
+				c.Abort()
+			}
+			require.ErrorIs(t, err, want.library)
+			equal(t, v.Sends, sent.Bytes(), "sends")
+		})
+		t.Run(v.Name+"/second peer "+e.Role, func(t *testing.T) {
+			cfg := e.peerConfig()
+			cfg.Rand = io.MultiReader(cfg.Rand, rand.Reader) // it may draw more before it finds a bad share
+			c, sent, err := e.replayPeer(cfg, v.Receives)
+			require.Equal(t, v.Data != nil, c != nil, "%v", err)
+			if c != nil {
+				var data []byte
+				data, err = io.ReadAll(c)
+				equal(t, v.Data, data, "data")
+			}
+			require.True(t, slices.ContainsFunc(want.peer, func(target error) bool { return errors.Is(err, target) }), "%v", err)
+			if refusal := []byte{refpeer.FrameRefusal}; bytes.HasPrefix(v.Sends, refusal) {
+				require.True(t, bytes.HasPrefix(sent.Bytes(), refusal)) // the text is free
+			} else {
+				equal(t, v.Sends, sent.Bytes(), "sends")
+			}
+		})
+	}
+}
