@@ -74,6 +74,9 @@ var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", 
 func ReadKeyFile(name string) ([]Key, error) {
 	f, err := os.Open(name)
 	if err != nil {
+		if _, notKey := ParseKey(name); notKey == nil || strings.Contains(strings.ToLower(name), textPrefix) {
+			return nil, fmt.Errorf("authseed: a key was given in place of a file's name: %w", errors.Unwrap(err))
+		}
 		return nil, err
 	}
 	defer f.Close()

@@ -76,6 +76,12 @@ func TestReadKeyFileNamesTheFile(t *testing.T) {
 	_, err := ReadKeyFile(name)
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 
+	for _, text := range []string{testKey(1).Encode(), fmt.Sprintf("%x", testKey(1).Bytes())} {
+		_, err = ReadKeyFile(text)
+		assert.ErrorIs(t, err, fs.ErrNotExist)
+		assert.NotContains(t, err.Error(), text)
+	}
+
 	require.NoError(t, os.WriteFile(name, []byte("\nshort"), 0o600))
 	_, err = ReadKeyFile(name)
 	assert.ErrorContains(t, err, name+": line 2")

@@ -3,7 +3,6 @@ package conn
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"sync"
@@ -18,6 +17,9 @@ const (
 	// maxDrainBytes is more than TCP has in flight, so a peer that sends more
 	// after our Close is not about to stop.
 	maxDrainBytes = 16 << 20
+
+	// inFlightBytes fit TCP's first window, so they have left when Write returns.
+	inFlightBytes = 4 << 10
 )
 
 // errCutByClose keeps End from following half of a Write.
@@ -31,34 +33,59 @@ var errCutByClose = errors.New("neuralkx: Close interrupted a Write")
 // no room for the end of the stream, and reports it if none comes within 4
 // seconds; to wait longer, call CloseWrite first. The transport is closed once
 // the peer has closed too, and in any case after those 4 seconds.
+//
+// As with TCP, whatever the peer sends after this process has exited resets the
+// connection, and destroys data not yet delivered. To be sure that it arrived,
+// call CloseWrite and read until io.EOF.
 func (c *Conn) Close() error {
 	if !c.markClosed() {
 		return net.ErrClosed
 	}
-	l := &linger{raw: c.raw}
-	l.parts.Store(2)
-	l.timer = time.AfterFunc(lingerTime, func() { l.raw.Close() })
-
-	if !takeOver(&c.out.Mutex, c.raw.SetWriteDeadline) || c.out.err != nil || c.broken.Load() != nil {
+	l := newLinger(c.raw)
+	if !takeOver(&c.out.Mutex, c.raw.SetWriteDeadline) {
 		l.end()
 		return nil
 	}
-	if takeOver(&c.in.Mutex, c.raw.SetReadDeadline) && c.in.err == nil {
-		go func() {
+	if c.out.err != nil || c.broken() != nil {
+		l.end()
+		return c.out.lost
+	}
+
+	drained := make(chan struct{})
+	drain := func() {
+		if takeOver(&c.in.Mutex, c.raw.SetReadDeadline) {
 			c.in.drain()
-			l.done()
-		}()
-	} else {
+		}
+		close(drained)
 		l.done()
+	}
+	if c.readEnd.Load() != nil {
+		drain() // nothing is left to wait for
+	} else {
+		go drain()
 	}
 
 	// A pipe has no room until the peer reads, and cannot outlive the process.
 	// A caller whose Write has timed out does not want to wait again.
-	if addr := c.raw.LocalAddr(); addr == nil || addr.Network() == "pipe" || len(c.out.unsent) > 0 && c.deadline.passed() {
-		go c.sendEnd(l)
-		return nil
+	if addr := c.raw.LocalAddr(); addr != nil && addr.Network() == "pipe" || len(c.out.unsent) > 0 && c.deadline.passed() {
+		sent := make(chan error, 1)
+		go func() { sent <- c.sendEnd(l) }()
+		return briefly(sent)
 	}
-	return c.sendEnd(l)
+	err := c.sendEnd(l)
+	if c.out.total > inFlightBytes {
+		briefly(drained) // should the process exit now, an End that has come is read
+	}
+	return err
+}
+
+// briefly waits for a goroutine long enough for it to do what needs no waiting.
+func briefly[T any](result <-chan T) (v T) {
+	select {
+	case v = <-result:
+	case <-time.After(time.Millisecond):
+	}
+	return v
 }
 
 // Abort closes the transport at once, without ending the stream: unless
@@ -116,19 +143,31 @@ func (c *Conn) sendEnd(l *linger) error {
 // drain reads up to the peer's End. Closing a TCP socket with anything unread,
 // or still to come, resets it, and that destroys our own data in flight.
 func (in *inbound) drain() {
-	_, _ = io.CopyN(io.Discard, readerFunc(in.read), maxDrainBytes)
+	for total := 0; total < maxDrainBytes; {
+		frame, err := in.await(nil)
+		if err != nil {
+			break
+		}
+		if in.opened == 0 {
+			in.open(frame, nil)
+		}
+		in.take(in.opened)
+		total += len(frame)
+	}
 	in.fail(net.ErrClosed)
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 // A linger closes the transport when both directions are done, or time is up.
 type linger struct {
 	raw   net.Conn
 	timer *time.Timer
 	parts atomic.Int32
+}
+
+func newLinger(raw net.Conn) *linger {
+	l := &linger{raw: raw, timer: time.AfterFunc(lingerTime, func() { raw.Close() })}
+	l.parts.Store(2)
+	return l
 }
 
 func (l *linger) done() {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,9 +22,9 @@ import (
 // A socket is a pipe that passes for TCP with full buffers, on a fake clock.
 type socket struct {
 	net.Conn
-	closed      chan struct{}
-	once        sync.Once
-	noDeadlines bool
+	closed    chan struct{}
+	once      sync.Once
+	deadlines func() error // if set, stands in for setting one
 }
 
 func (s *socket) LocalAddr() net.Addr { return &net.TCPAddr{} }
@@ -34,8 +35,8 @@ func (s *socket) Close() error {
 }
 
 func (s *socket) deadline(set func(time.Time) error, t time.Time) error {
-	if s.noDeadlines {
-		return errors.ErrUnsupported
+	if s.deadlines != nil {
+		return s.deadlines()
 	}
 	return set(t)
 }
@@ -84,7 +85,7 @@ func TestCloseDoesNotWaitForThePeer(t *testing.T) {
 		begin := time.Now()
 		assert.NoError(t, errors.Join(client.Close(), server.Close()))
 		synctest.Wait()
-		assert.Zero(t, time.Since(begin))
+		assert.Equal(t, time.Millisecond, time.Since(begin))
 		assert.Error(t, client.NetConn().SetDeadline(past), "the pipe is closed")
 	})
 }
@@ -104,11 +105,11 @@ func TestCloseSendsWhatATimedOutWriteCounted(t *testing.T) {
 }
 
 func TestCloseFreesBlockedCalls(t *testing.T) {
-	for _, noDeadlines := range []bool{false, true} {
+	for _, deadlines := range []func() error{nil, func() error { return errors.ErrUnsupported }} {
 		for _, writing := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				client, server, raw := overSocket(t)
-				raw.noDeadlines = noDeadlines
+				raw.deadlines = deadlines
 				calls := []func() (int, error){later(func() (int, error) { return client.Read(make([]byte, 1)) })}
 				if writing {
 					calls = append(calls, later(func() (int, error) { return client.Write(random(1 << 20)) }))
@@ -216,4 +217,49 @@ func TestCloseAfterABadRecordIsACut(t *testing.T) {
 	require.NoError(t, server.Close())
 	_, err = io.ReadAll(client)
 	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+}
+
+func TestCloseDuringAReadThatNoDeadlineStops(t *testing.T) {
+	client, server, raw := overSocket(t)
+	raw.deadlines = func() error { return nil }
+	wait := later(func() (int, error) { return client.Read(make([]byte, 1)) })
+	write(t, server.NetConn(), nil) // returns once the client reads
+	waitServer := later(func() ([]byte, error) { return io.ReadAll(server) })
+	require.NoError(t, client.Close())
+	_, err := waitServer()
+	assert.NoError(t, errors.Join(err, server.Close()))
+	_, err = wait()
+	assert.ErrorIs(t, err, net.ErrClosed)
+}
+
+// A process that exits after Close must leave nothing unread in its socket.
+func TestCloseReadsAnEndThatHasCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := pipe(t)
+		raw := tapped(&socket{Conn: a, closed: make(chan struct{})})
+		client, server := upgradeBoth(t, raw, b, config())
+		go server.CloseWrite()
+		go io.Copy(io.Discard, server)
+		write(t, client, random(100_000))
+		var read atomic.Bool
+		raw.r = readerFunc(func(p []byte) (int, error) {
+			time.Sleep(100 * time.Microsecond)
+			defer read.Store(true)
+			return a.Read(p)
+		})
+		require.NoError(t, client.Close())
+		assert.True(t, read.Load())
+	})
+}
+
+func TestCloseReportsDataLostInTheBackground(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		require.NoError(t, client.SetDeadline(time.Now().Add(time.Second)))
+		_, err := client.Write([]byte("counted"))
+		requireTimeout(t, err)
+		require.NoError(t, errors.Join(client.SetDeadline(time.Time{}), server.Abort()))
+		synctest.Wait()
+		assert.ErrorIs(t, client.Close(), io.ErrClosedPipe)
+	})
 }

@@ -34,11 +34,10 @@ type Conn struct {
 	in  inbound
 	out outbound
 
-	closed atomic.Bool           // set under mu
-	broken atomic.Pointer[error] // the final error of in, which stops out too
+	closed  atomic.Bool           // set under mu
+	readEnd atomic.Pointer[error] // in.err, once a caller has had it
 
-	// mu orders changes of deadline and closing. It is never held during I/O,
-	// and may be taken inside the lock of either direction.
+	// mu orders changes of deadline and closing. It is never held during I/O.
 	mu       sync.Mutex
 	deadline writeDeadline
 }

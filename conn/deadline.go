@@ -10,19 +10,24 @@ import (
 // epoch lets an int64 hold a time on the monotonic clock.
 var epoch = time.Now()
 
+// century is as good as never, and cannot overflow.
+const century = 100 * 365 * 24 * time.Hour
+
 // A writeDeadline mirrors the transport's, so that nothing is sealed past it,
-// and so that records which it held up are sent when it moves. It changes only
-// under Conn.mu.
+// and so that records which it held up are sent when it moves.
 type writeDeadline struct {
 	at      atomic.Int64 // nanoseconds after epoch; 0 for none
 	changes atomic.Uint64
-	stalled bool // records are owed, and nobody is sending them
+	stalled atomic.Bool // records are owed, and nobody is sending them
 }
 
+// set needs Conn.mu.
 func (d *writeDeadline) set(t time.Time) {
 	var at time.Duration
 	if !t.IsZero() {
-		at = cmp.Or(t.Sub(epoch), -1)
+		// By way of now, since t may be on the wall clock, which can be set.
+		now := time.Now()
+		at = cmp.Or(now.Sub(epoch)+min(max(t.Sub(now), 0), century), -1)
 	}
 	d.at.Store(int64(at))
 	d.changes.Add(1)
@@ -69,27 +74,26 @@ func (c *Conn) setWriteDeadline(t time.Time, set func(time.Time) error) error {
 	return nil
 }
 
-// stall notes that a deadline held up records. It may have moved since the
-// write began, when it had seen that many changes.
-func (c *Conn) stall(changes uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.deadline.stalled = true
-	if c.deadline.changes.Load() != changes {
-		c.resume()
+// resume sends stalled records in the background, if the deadline now allows.
+func (c *Conn) resume() {
+	if c.deadline.stalled.Load() && !c.deadline.passed() && c.deadline.stalled.Swap(false) {
+		go c.sendStalled()
 	}
 }
 
-// resume sends stalled records in the background, if the deadline now allows.
-// It needs c.mu.
-func (c *Conn) resume() {
-	if !c.deadline.stalled || c.deadline.passed() {
+func (c *Conn) sendStalled() {
+	c.out.Lock()
+	defer c.out.Unlock()
+	changes, owed := c.deadline.changes.Load(), len(c.out.unsent)
+	if owed == 0 || c.closed.Load() {
 		return
 	}
-	c.deadline.stalled = false
-	go func() {
-		c.out.Lock()
-		defer c.out.Unlock()
-		_ = c.readyToSeal() // a failure stays in c.out.err, for the next Write
-	}()
+	if c.out.flush(c.raw); len(c.out.unsent) > 0 {
+		// Retrying only after progress or a change keeps this from spinning.
+		c.deadline.stalled.Store(true)
+		if len(c.out.unsent) < owed || c.deadline.changes.Load() != changes {
+			c.resume()
+		}
+	}
+	c.out.lost = c.out.err
 }

@@ -21,6 +21,9 @@ const (
 	maxAcceptPause = 250 * time.Millisecond
 )
 
+// maxReports keeps strangers from piling up goroutines in a callback that blocks.
+const maxReports = 1024
+
 // Listen is [NewListener] on a new socket. The network is "tcp", "tcp4", "tcp6"
 // or "unix".
 func Listen(network, addr string, cfg *Config) (net.Listener, error) {
@@ -42,8 +45,8 @@ func Listen(network, addr string, cfg *Config) (net.Listener, error) {
 // newcomer displaces the one that has made no progress for longest.
 //
 // The listener keeps a copy of cfg. To change keys while it runs, use
-// [Config.GetKey]. Closing it drops the connections that Accept has not given
-// out, and no others.
+// [Config.GetKey]. Closing it, or inner, drops the connections that Accept has
+// not given out, and no others.
 func NewListener(inner net.Listener, cfg *Config) (net.Listener, error) {
 	if inner == nil {
 		return nil, fmt.Errorf("%w: the inner listener is nil", ErrConfig)
@@ -56,6 +59,7 @@ func NewListener(inner net.Listener, cfg *Config) (net.Listener, error) {
 		cfg:     indexed(*cfg),
 		lobby:   newLobby(cmp.Or(cfg.MaxPending, defaultMaxPending)),
 		results: make(chan accepted),
+		reports: make(chan struct{}, maxReports),
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	go l.serve()
@@ -88,6 +92,7 @@ type listener struct {
 	cfg     *Config
 	lobby   *lobby
 	results chan accepted
+	reports chan struct{}   // a token for each OnHandshakeError that runs
 	ctx     context.Context // done once closed
 	stop    context.CancelFunc
 }
@@ -132,7 +137,7 @@ func (l *listener) serve() {
 		case !isShortage(err):
 			l.deliver(accepted{err: err})
 		case !l.lobby.evictStale():
-			l.report(l.Addr(), fmt.Errorf("neuralkx: accepting pauses: %w", err))
+			go l.report(l.Addr(), fmt.Errorf("neuralkx: accepting pauses: %w", err))
 			pause = min(max(2*pause, minAcceptPause), maxAcceptPause)
 			select {
 			case <-time.After(pause):
@@ -176,7 +181,13 @@ func (l *listener) deliver(a accepted) bool {
 }
 
 func (l *listener) report(addr net.Addr, err error) {
-	if l.cfg.OnHandshakeError != nil && l.ctx.Err() == nil {
+	if l.cfg.OnHandshakeError == nil || l.ctx.Err() != nil {
+		return
+	}
+	select {
+	case l.reports <- struct{}{}:
 		l.cfg.OnHandshakeError(addr, err)
+		<-l.reports
+	default:
 	}
 }

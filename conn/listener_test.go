@@ -268,3 +268,23 @@ func TestKeyRotationDropsNobody(t *testing.T) {
 		assert.Equal(t, k.ID(), server.State().KeyID)
 	}
 }
+
+func TestABlockedCallbackHoldsFewGoroutines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int32
+		cfg, d := config(), newDoor()
+		cfg.OnHandshakeError = func(net.Addr, error) {
+			calls.Add(1)
+			<-d.closed.Done()
+		}
+		l, err := conn.NewListener(d, cfg)
+		require.NoError(t, err)
+		defer l.Close()
+		for range 1100 {
+			d.knock(t).Close()
+		}
+		exchange(t, d.dial(t), accept(t, l))
+		synctest.Wait()
+		assert.EqualValues(t, 1024, calls.Load())
+	})
+}

@@ -24,10 +24,10 @@ type inbound struct {
 	sync.Mutex
 	frames  *record.Reader
 	key     *record.Key
-	opened  []byte // plaintext not yet read, inside the first frame in hand
-	size    int    // of that frame
-	empties int    // records in a row without data
-	err     error  // final; io.EOF after the peer's End
+	opened  int   // bytes not yet read of the first frame in hand, if opened in place
+	size    int   // of that frame
+	empties int   // records in a row without data
+	err     error // final; io.EOF after the peer's End
 }
 
 // Read reads authenticated data. It returns [io.EOF] only after the peer has
@@ -53,19 +53,17 @@ func (c *Conn) Read(p []byte) (n int, err error) {
 func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 	for {
 		buf, n, err := c.readBorrowed()
-		if err == nil && n > 0 {
+		if n > 0 {
 			var written int
 			written, err = w.Write(buf.Bytes[:n])
-			total += int64(written)
-			if err == nil && written < n {
+			if total += int64(written); err == nil && written < n {
 				err = io.ErrShortWrite
 			}
-		} else if err == io.EOF {
-			buf.Return()
-			return total, nil
 		}
 		buf.Return()
-		if err != nil {
+		if n == 0 && err == io.EOF {
+			return total, nil
+		} else if err != nil {
 			return total, err
 		}
 	}
@@ -86,8 +84,6 @@ func (c *Conn) readBorrowed() (buf *record.Buffer, n int, err error) {
 	return buf, n, c.readError(err)
 }
 
-// readError lets a failure of reading stop the writing too, so that the peer
-// cannot take an End from us as a sign that all went well.
 func (c *Conn) readError(err error) error {
 	if err == nil {
 		return nil
@@ -95,23 +91,30 @@ func (c *Conn) readError(err error) error {
 	if c.closed.Load() {
 		return net.ErrClosed
 	}
-	if final := c.in.err; final != nil && final != io.EOF {
-		c.broken.Store(&final)
+	if final := c.in.err; final != nil {
+		c.readEnd.Store(&final)
 	}
 	return err
+}
+
+// broken returns a failure of reading. That stops the writing too, so that the
+// peer cannot take an End from us as a sign that all went well.
+func (c *Conn) broken() error {
+	if err := c.readEnd.Load(); err != nil && *err != io.EOF {
+		return *err
+	}
+	return nil
 }
 
 // read waits for some data, and then takes what else has already come. An
 // error after some data is left for the next call.
 func (in *inbound) read(p []byte) (n int, err error) {
 	for n < len(p) {
-		if len(in.opened) > 0 {
-			copied := copy(p[n:], in.opened)
+		if in.opened > 0 {
+			end := in.size - record.TagBytes
+			copied := copy(p[n:], in.frames.Buffered()[end-in.opened:end])
+			in.take(copied)
 			n += copied
-			if in.opened = in.opened[copied:]; len(in.opened) == 0 {
-				in.opened = nil
-				in.frames.Discard(in.size)
-			}
 			continue
 		}
 		if n > 0 && !in.ready() {
@@ -126,6 +129,13 @@ func (in *inbound) read(p []byte) (n int, err error) {
 		n += in.open(frame, p[n:])
 	}
 	return n, nil
+}
+
+// take marks n opened bytes as read.
+func (in *inbound) take(n int) {
+	if in.opened -= n; n > 0 && in.opened == 0 {
+		in.frames.Discard(in.size)
+	}
 }
 
 // ready reports whether a whole frame is in hand.
@@ -181,7 +191,7 @@ func (in *inbound) open(frame, p []byte) int {
 		in.empties++
 	}
 	if !direct {
-		in.opened, in.size = data, size
+		in.opened, in.size = len(data), size
 		return 0
 	}
 	in.frames.Discard(size)
@@ -200,7 +210,7 @@ func (in *inbound) transportError(err error) error {
 
 // fail ends the stream with err, and gives up the buffer.
 func (in *inbound) fail(err error) error {
-	in.err, in.opened = err, nil
+	in.err, in.opened = err, 0
 	in.frames.Discard(len(in.frames.Buffered()))
 	return err
 }

@@ -17,14 +17,18 @@ type outbound struct {
 	unsent []byte         // sealed, and so owed to the peer
 	buf    *record.Buffer // holds unsent
 	ended  bool           // End is sealed
+	total  int64          // bytes of data sealed
 	err    error          // final
+	lost   error          // err, if it struck in the background
 }
 
 // Write sends p, with no other Write's data in between.
 //
 // After a timeout the peer gets exactly p[:n], and the caller may go on from
 // there. Whatever of it the transport has not yet taken is sent as soon as a
-// later deadline allows, with or without another Write.
+// later deadline allows, with or without another Write. A caller that gives up
+// half-way should call Abort, since Close would make p[:n] a whole stream.
+// After any other error, n says nothing exact about what the peer got.
 func (c *Conn) Write(p []byte) (n int, err error) {
 	c.out.Lock()
 	defer c.out.Unlock()
@@ -92,7 +96,7 @@ func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 			return total, err
 		}
 		if n == size {
-			size = busyCopyBytes
+			size = min(4*size, busyCopyBytes)
 		} else {
 			size = waitingCopyBytes
 		}
@@ -105,8 +109,8 @@ func (c *Conn) readyToSeal() error {
 	if c.closed.Load() {
 		return net.ErrClosed
 	}
-	if err := c.broken.Load(); err != nil {
-		return *err
+	if err := c.broken(); err != nil {
+		return err
 	}
 	if err := c.flush(); err != nil {
 		return err
@@ -119,7 +123,6 @@ func (c *Conn) readyToSeal() error {
 
 // flush sends what is owed. It needs the lock of c.out.
 func (c *Conn) flush() error {
-	changes := c.deadline.changes.Load()
 	err := c.out.flush(c.raw)
 	if err == nil {
 		return nil
@@ -127,8 +130,11 @@ func (c *Conn) flush() error {
 	if c.closed.Load() {
 		return net.ErrClosed
 	}
-	if c.out.err == nil {
-		c.stall(changes)
+	if len(c.out.unsent) > 0 {
+		// The timeout may be over already: the deadline has moved since, or it
+		// was one of the transport's own.
+		c.deadline.stalled.Store(true)
+		c.resume()
 	}
 	return err
 }
@@ -137,6 +143,7 @@ func (c *Conn) flush() error {
 func (out *outbound) seal(t record.Type, data []byte) {
 	out.buf = record.Borrow(len(data) + (len(data)/record.MaxData+1)*record.Overhead)
 	out.unsent = out.buf.Bytes[:0]
+	out.total += int64(len(data))
 	for first := true; first || len(data) > 0; first = false {
 		n := min(len(data), record.MaxData)
 		out.unsent = out.key.Seal(out.unsent, t, data[:n])

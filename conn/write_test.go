@@ -89,13 +89,13 @@ func TestTheRestIsSentWithoutAnotherWrite(t *testing.T) {
 	})
 }
 
-func TestDeadlineThatMovesAsAWriteTimesOut(t *testing.T) {
+func TestTimeoutOfTheTransportsOwn(t *testing.T) {
 	a, b := pipe(t)
 	raw := tapped(a)
 	client, server := upgradeBoth(t, raw, b, config())
 	raw.w = writerFunc(func([]byte) (int, error) {
 		raw.w = a
-		return 0, errors.Join(client.SetWriteDeadline(time.Time{}), os.ErrDeadlineExceeded)
+		return 0, os.ErrDeadlineExceeded
 	})
 	n, err := client.Write([]byte("x"))
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)

@@ -84,7 +84,7 @@ func (m *Machine) endAgreement(secret []byte) {
 	transcript := m.transcript.Sum()
 	m.master = m.keys.Master(secret, transcript)
 	if m.wantsTicket {
-		m.resumption = m.master.Resumption(transcript)
+		m.resumption = new(m.master.Resumption(transcript))
 	}
 	m.agreement.exchange = nil
 }

@@ -13,7 +13,7 @@ import (
 func (m *Machine) writeClientHello() error {
 	key := m.cfg.Keys[0]
 	m.early = kdf.NewEarly(key.Bytes())
-	m.state.KeyID, m.state.Hybrid, m.share.mode = key.ID(), m.cfg.Hybrid, m.cfg.Hybrid
+	m.state.KeyID, m.state.Hybrid, m.share = key.ID(), m.cfg.Hybrid, &keyShare{mode: m.cfg.Hybrid}
 	m.wantsTicket = m.cfg.SessionCache != nil && m.cfg.Hybrid != InsecureNeuralOnly
 
 	hello := clientHello{

@@ -84,6 +84,7 @@ type Config struct {
 	// OnHandshakeError, for a listener, is told of each client that failed,
 	// from many goroutines at once. It is also told, with the listener's own
 	// address, when accepting has to pause for want of descriptors or memory.
+	// While 1,024 calls have not returned, further ones are left out.
 	OnHandshakeError func(remote net.Addr, err error)
 }
 

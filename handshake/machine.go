@@ -67,9 +67,10 @@ type Machine struct {
 	result   *Result
 	err      error
 
+	// Secrets are behind pointers, where fmt does not reach them.
 	transcript      *kdf.Transcript
 	early           *kdf.Early
-	share           keyShare
+	share           *keyShare
 	keys            *kdf.Handshake
 	master          *kdf.Master
 	in, out         *record.Key
@@ -77,9 +78,9 @@ type Machine struct {
 	maxMessageBytes int // of the agreement, or before the choice of any offered
 
 	wantsTicket bool
-	resumption  kdf.Secret // for that ticket
-	session     *Session   // client: the one presented
-	expiry      time.Time  // server: of the ticket to issue
+	resumption  *kdf.Secret // for that ticket
+	session     *Session    // client: the one presented
+	expiry      time.Time   // server: of the ticket to issue
 
 	plaintext []byte // of the last record received
 	inbox     []byte // its messages that are not yet taken
@@ -243,7 +244,7 @@ func (m *Machine) succeed() {
 	traffic := m.master.Traffic(m.transcript.Sum())
 	m.result = &Result{State: m.state, Exporter: traffic.Exporter}
 	m.result.Send, m.result.Receive = m.orient(traffic.Client, traffic.Server)
-	*m.early, *m.keys, *m.master, m.resumption = kdf.Early{}, kdf.Handshake{}, kdf.Master{}, kdf.Secret{}
+	*m.early, *m.keys, *m.master, m.resumption = kdf.Early{}, kdf.Handshake{}, kdf.Master{}, nil
 	m.onRecord = nil
 }
 

@@ -33,7 +33,7 @@ func (m *Machine) readClientHello(ctx context.Context, frame []byte) error {
 		return err
 	}
 	var shared []byte
-	m.share.mode = hello.hybrid
+	m.share = &keyShare{mode: hello.hybrid}
 	if reply.share, shared, err = m.share.answer(hello.share, m.env.Rand); err != nil {
 		return m.refuse(err, "")
 	}

@@ -3,8 +3,6 @@ package handshake
 import (
 	"crypto/cipher"
 	"encoding/binary"
-	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -32,9 +30,9 @@ const (
 // value makes random keys, and a new one every [TicketLifetime].
 type TicketKeys struct {
 	mu       sync.Mutex
-	aeads    []cipher.AEAD // the first seals; replaced, never changed; guarded by mu
-	fixed    bool          // by Set; guarded by mu
-	rotateAt time.Time     // unless fixed; guarded by mu
+	aeads    *[]cipher.AEAD // the first seals; too deep for fmt to print; guarded by mu
+	fixed    bool           // by Set; guarded by mu
+	rotateAt time.Time      // unless fixed; guarded by mu
 }
 
 var processTicketKeys TicketKeys
@@ -64,12 +62,9 @@ func (t *TicketKeys) Set(keys ...authseed.Key) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.aeads, t.fixed = aeads, true
+	t.aeads, t.fixed = &aeads, true
 	return nil
 }
-
-// Format hides the keys from package fmt.
-func (t *TicketKeys) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "TicketKeys") }
 
 func ticketAEAD(key authseed.Key) cipher.AEAD {
 	secret := kdf.NewEarly(key.Bytes()).TicketKey()
@@ -86,10 +81,13 @@ func (t *TicketKeys) current(now time.Time) []cipher.AEAD {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.fixed && (t.aeads == nil || !now.Before(t.rotateAt)) {
-		t.aeads = append([]cipher.AEAD{ticketAEAD(authseed.Generate())}, t.aeads[:min(len(t.aeads), 1)]...)
-		t.rotateAt = now.Add(TicketLifetime)
+		aeads := []cipher.AEAD{ticketAEAD(authseed.Generate())}
+		if t.aeads != nil {
+			aeads = append(aeads, (*t.aeads)[0])
+		}
+		t.aeads, t.rotateAt = &aeads, now.Add(TicketLifetime)
 	}
-	return t.aeads
+	return *t.aeads
 }
 
 func (m *Machine) ticketAEADs() []cipher.AEAD {

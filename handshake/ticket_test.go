@@ -2,6 +2,7 @@ package handshake
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/kdf"
 	"github.com/neuralkx/neuralkx/kx"
 )
 
@@ -99,12 +101,12 @@ func TestRenewalKeepsTheFirstExpiry(t *testing.T) {
 	assert.False(t, after(TicketLifetime+time.Minute))
 
 	// A ticket sealed just before a rotation has its whole life.
-	sealer := keys.aeads[0]
+	sealer := (*keys.aeads)[0]
 	cache.session = nil
 	assert.False(t, after(2*TicketLifetime))
 	assert.True(t, after(3*TicketLifetime-time.Minute))
-	assert.Len(t, keys.aeads, 2)
-	assert.Same(t, sealer, keys.aeads[1])
+	assert.Len(t, *keys.aeads, 2)
+	assert.Same(t, sealer, (*keys.aeads)[1])
 }
 
 func TestFleetRotatesTicketKeys(t *testing.T) {
@@ -146,9 +148,17 @@ func TestCacheKeepsServersApart(t *testing.T) {
 	assert.False(t, visit(key, "", "b"), "it was the least recently used")
 }
 
-func TestSessionDoesNotPrintItsSecret(t *testing.T) {
-	s := &Session{secret: new("swordfish")}
-	for _, verb := range []string{"%v", "%+v", "%#v", "%s"} {
-		assert.NotContains(t, fmt.Sprintf(verb+verb, s, oneSlot{s}), "swordfish")
+func TestSecretsDoNotPrint(t *testing.T) {
+	keys, err := NewTicketKeys(otherKey)
+	require.NoError(t, err)
+	ticketKey := kdf.NewEarly(otherKey.Bytes()).TicketKey()
+	s, m := &Session{secret: new("swordfish")}, startedClient(t, key)
+	type holder struct{ a, b, c any }
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%d"} {
+		out := fmt.Sprintf(strings.Repeat(verb, 4), s, keys, m, holder{s, keys, m})
+		assert.NotContains(t, out, "swordfish")
+		for _, secret := range [][]byte{ticketKey[:4], m.share.curve[:4]} {
+			assert.NotContains(t, out, strings.Trim(fmt.Sprint(secret), "[]"))
+		}
 	}
 }

@@ -17,7 +17,12 @@ func FromKEM(s kem.Scheme) KeyAgreement { return kemAgreement{s} }
 
 type kemAgreement struct{ scheme kem.Scheme }
 
-func (a kemAgreement) Name() string { return "kem:" + a.scheme.Name() }
+func (a kemAgreement) Name() string {
+	if a.scheme == nil {
+		return "" // which no handshake accepts; circl's ByName gives nil for a typing error
+	}
+	return "kem:" + a.scheme.Name()
+}
 
 func (a kemAgreement) Limits() Limits {
 	return Limits{Messages: 2, MessageBytes: max(a.scheme.PublicKeySize(), a.scheme.CiphertextSize())}

@@ -31,6 +31,7 @@ func TestKEMConforms(t *testing.T) {
 }
 
 func TestKEMErrorsAreFinal(t *testing.T) {
+	assert.ErrorIs(t, kx.CheckName(kx.FromKEM(schemes.ByName("no such")).Name()), kx.ErrParameter)
 	a := kx.FromKEM(mlkem768.Scheme())
 	_, err := a.Start(kx.Role(2), [32]byte{}, rand.Reader)
 	assert.ErrorIs(t, err, kx.ErrParameter)
