@@ -9,8 +9,8 @@ import (
 
 const (
 	shuffleRowBytes = 2 * blockRounds
-	// maxTraceSlots is about where a kernel's trace stops being faster than
-	// dealing.
+	// maxTraceSlots bounds the quadratic trace to where it is still clearly
+	// faster than dealing.
 	maxTraceSlots = 256
 )
 
