@@ -12,7 +12,7 @@ import (
 var defaultVVTPM = tpm.Params{K: 3, N: 128, L: 10, Lanes: 3, Batch: 512, Rule: tpm.Walk}
 
 // DefaultVVTPM returns vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk.
-func DefaultVVTPM() KeyAgreement { return vvtpm{defaultVVTPM} }
+func DefaultVVTPM() KeyAgreement { return newValidVVTPM(defaultVVTPM) }
 
 // VVTPM returns the agreement of vector-valued tree parity machines, which
 // docs/vvtpm.md specifies. Fields of p that are zero take the values of
@@ -32,17 +32,20 @@ func newVVTPM(p tpm.Params) (KeyAgreement, error) {
 	if err := p.Validate(); err != nil {
 		return nil, fmt.Errorf("%w: vvtpm: %w", ErrParameter, err)
 	}
-	return vvtpm{p}, nil
+	return newValidVVTPM(p), nil
 }
 
-type vvtpm struct{ p tpm.Params }
+func newValidVVTPM(p tpm.Params) vvtpm {
+	return vvtpm{p, fmt.Sprintf("vvtpm:k=%d,n=%d,l=%d,lanes=%d,batch=%d,rule=%s", p.K, p.N, p.L, p.Lanes, p.Batch, p.Rule)}
+}
 
+type vvtpm struct {
+	p    tpm.Params
+	name string // which each handshake asks for several times
+}
+
+func (v vvtpm) Name() string       { return v.name }
 func (v vvtpm) Params() tpm.Params { return v.p }
-
-func (v vvtpm) Name() string {
-	p := v.p
-	return fmt.Sprintf("vvtpm:k=%d,n=%d,l=%d,lanes=%d,batch=%d,rule=%s", p.K, p.N, p.L, p.Lanes, p.Batch, p.Rule)
-}
 
 // Limits allows some twenty times the rounds of a mean run, which grow as L²,
 // and a number of messages besides that no batch, however large, can replace.
