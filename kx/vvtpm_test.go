@@ -166,22 +166,3 @@ func TestVVTPMRoundsDoNotAllocate(t *testing.T) {
 		require.NoError(t, err)
 	}
 }
-
-// BenchmarkVVTPM times whole agreements, both sides in one process.
-func BenchmarkVVTPM(b *testing.B) {
-	for _, p := range []tpm.Params{{}, {N: 1000, L: 20, Batch: 1}} {
-		a := mustVVTPM(b, p)
-		b.Run(a.Name(), func(b *testing.B) {
-			random, messages := vvtpmRand(0), 0
-			var seed [32]byte
-			for b.Loop() {
-				random.Read(seed[:])
-				result, err := kxtest.Agree(a, seed, random)
-				require.NoError(b, err)
-				messages += result.Messages
-			}
-			b.ReportMetric(float64(messages)/float64(b.N), "messages/op")
-			b.ReportMetric(float64(b.Elapsed())/float64(messages), "ns/message")
-		})
-	}
-}

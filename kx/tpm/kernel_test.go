@@ -15,6 +15,14 @@ import (
 
 func seeded(n byte) *rand.ChaCha8 { return rand.NewChaCha8([32]byte{n}) }
 
+func newParty(t *testing.T, p Params, seed byte) (*Machine, *Source) {
+	m, err := New(p, seeded(seed))
+	require.NoError(t, err)
+	source, err := NewSource(p, [32]byte{seed})
+	require.NoError(t, err)
+	return m, source
+}
+
 func forEachSet(t *testing.T, test func(t *testing.T)) {
 	for _, set := range isa.Available() {
 		t.Run(set.String(), func(t *testing.T) {

@@ -69,7 +69,7 @@ func TestStartWeightsAreUniform(t *testing.T) {
 }
 
 // synchronise counts the batches until two partners have equal weights.
-func synchronise(t testing.TB, p Params, random io.Reader, watch func(x *Inputs, a, b Outputs)) (batches int) {
+func synchronise(t *testing.T, p Params, random io.Reader) (batches int) {
 	var seed [32]byte
 	_, err := random.Read(seed[:])
 	require.NoError(t, err)
@@ -87,9 +87,6 @@ func synchronise(t testing.TB, p Params, random io.Reader, watch func(x *Inputs,
 		a, b := alice.Evaluate(x), bob.Evaluate(x)
 		alice.Learn(x, a, b)
 		bob.Learn(x, a, b)
-		if watch != nil {
-			watch(x, a, b)
-		}
 	}
 	return batches
 }
@@ -130,7 +127,7 @@ func TestMeanBatches(t *testing.T) {
 			var sum, squares float64
 			random, runs := seeded(1), float64(c.runs)
 			for range c.runs {
-				n := float64(synchronise(t, p, random, nil))
+				n := float64(synchronise(t, p, random))
 				sum, squares = sum+n, squares+n*n
 			}
 			mean := sum / runs
