@@ -55,10 +55,11 @@ func (p *Pipe) Run(c *conn.Conn) error {
 		sending <- sendErr
 		err = <-receiving
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = p.finish(c, sending)
 	}
-	return p.finish(c, sending)
+	socket.ResetOnClose(c.NetConn(), err != nil)
+	return err
 }
 
 // finish sees our own direction through, after the peer's end.

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestBadCommandLines(t *testing.T) {
+	t.Parallel()
+	_, file := newKey(t)
+	for line, want := range map[string]string{
+		"":                                "Usage:",
+		"dail":                            `did you mean "dial"`,
+		"tunnel":                          "a command is needed",
+		"tunnel sever":                    `did you mean "server"`,
+		"keygen out.key":                  "name the file with -o",
+		"keygen --output=":                "-o needs",
+		"dial 1":                          "--key FILE is needed",
+		"dial -k K host 1":                "one address",
+		"dial -k K localhost":             "not an address",
+		"dial -k K ::1:1":                 "[IPV6]:PORT",
+		"dial -k K 65536":                 "up to 65535",
+		"dial -k K tcp://localhost:1":     "is a URL",
+		"dial -k K unix:":                 "needs the path",
+		"dial -k K 0":                     "port 0",
+		"dial -k K 1 --timeout 0":         "above zero",
+		"dial -k K 1 --keepalive 1ms":     "from 1s",
+		"dial -k K 1 --hybrid none":       "X25519MLKEM768",
+		"dial -k K 1 --agreement rsa":     "use ppm",
+		"dial -k K 1 --\x1b[2J":           "unknown flag: --\ufffd[2J",
+		"listen -k K unix:@name":          "no permissions",
+		"listen -k K 1 --socket-mode 999": "octal",
+		"listen -k K /" + strings.Repeat("x", 200): "shorter",
+
+		"tunnel client -k K --listen 1":                            "both needed",
+		"tunnel client -k K --listen 1 --to 1":                     "dial itself",
+		"tunnel client -k K --listen 1 --to 2 --log-format xml":    "text or json",
+		"tunnel client -k K --listen 1 --to 2 --max-connections 0": "at least 1",
+		"tunnel client -k K --listen 1 --to 2 --drain-timeout -1s": "negative",
+	} {
+		args := strings.Fields(line)
+		for i := range args {
+			if args[i] == "K" {
+				args[i] = file
+			}
+		}
+		p := run(t, args...)
+		assert.Equal(t, exitUsage, p.status(), line)
+		assert.Contains(t, p.log.String(), want, line)
+		assert.Contains(t, p.log.String(), "--help", line)
+		assert.Empty(t, p.out.String(), line)
+	}
+}
+
+func TestHelpVersionAndCompletion(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"", "keygen", "keyid", "listen", "dial", "tunnel", "tunnel server", "tunnel client"} {
+		p := run(t, strings.Fields(name+" --help")...)
+		assert.Zero(t, p.status())
+		assert.Regexp(t, "Examples:\n.*nkx "+name, p.out.String())
+	}
+	assert.Regexp(t, `^nkx version \S+ go`, run(t, "--version").out.String())
+	assert.Contains(t, run(t, "completion", "bash").out.String(), "__start_nkx")
+	assert.Contains(t, run(t, "__complete", "dial", "--hybrid", "").out.String(), "X25519MLKEM768\n")
+}
