@@ -23,6 +23,7 @@ const (
 	inRecord         // its type and plaintext, under the encryption
 	inChoices        // a server acts on an edited cipher and resumed flag
 	inRefusal        // a server refuses, with the spare bytes for a reason
+	inFields         // a client's field: a byte of type, and the value
 	stages
 
 	faultBytes = 7
@@ -56,12 +57,10 @@ func fuzzInsider(f *testing.F, role handshake.Role) {
 		{inMessage, 0, repeat, 0, 0, 0, 0}, {inMessage, 2, replace, 0, 0, 0, 2}, {inMessage, 1, replace, 1, 0, 0, 3},
 		{inRecord, 0, insert, 0, 0xff, 0xff, 0}, {inRecord, 1, insert, 0, 0xff, 0xff, 0}, {inRecord, 0, repeat, 0, 0, 0, 0},
 		{inRecord, 1, flip, 0, 0, 0, 3}, {inRecord, 0, cut, 0, 0, 1, 0}, {inRefusal},
+		{inFields, 0, repeat, 0, 0, 0, 0}, {inFields, 0, replace, 1, 0, 0, 2}, {inMessage, 2, repeat, 0, 0, 0, 0},
 	} {
 		f.Add(byte(0), byte(1), byte(askTicket), faults, []byte{5, 2, 0, 1, '\n'})
 		f.Add(byte(1), byte(1), byte(holdTicket), faults, []byte{5, 2})
-	}
-	for _, fields := range [][]byte{{0, 2, 0, 1, 7}, {0, 1, 0, 0}, {0, 0, 0, 0}} { // after the ticket's
-		f.Add(byte(0), byte(1), byte(askTicket), []byte{inHello, 0, replace, 1, 0, 0, 2}, fields)
 	}
 
 	f.Fuzz(func(t *testing.T, agreement, hybrid, tickets byte, faults, spare []byte) {
@@ -138,6 +137,15 @@ func misbehave(faults, spare []byte) refpeer.Hooks {
 	}
 	return refpeer.Hooks{
 		Hello: func(body []byte) []byte { return slices.Concat(apply(inHello, body)...) },
+		ClientHello: func(h *refpeer.ClientHello) {
+			var field []byte
+			if len(h.Fields) > 0 {
+				field, h.Fields = append([]byte{refpeer.FieldTicket}, h.Fields[0].Value...), nil
+			}
+			for _, p := range apply(inFields, field) {
+				h.Fields = append(h.Fields, refpeer.Field{Type: int(p[0]), Value: p[1:]})
+			}
+		},
 		ServerHello: func(h *refpeer.ServerHello) {
 			choices := script(slices.Concat(apply(inChoices, []byte{h.Cipher, h.Resumed})...))
 			h.Cipher, h.Resumed = byte(choices.next()), byte(choices.next())

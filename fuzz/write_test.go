@@ -38,6 +38,7 @@ func FuzzWrite(f *testing.F) {
 		{extend, 30, write, 1, closeWrite, 0, write, 1, extend, 5, closeWrite, 0, extend, 99, write, 1},
 		{extend, 30, reset, 0, write, 50, extend, 127, write, 1, closeWrite, 0},
 		{extend, size256K, reset, 0, write, size256K},
+		{write, 50, reset, 0, extend, 9},
 	} {
 		f.Add(byte(i), false, steps)
 		f.Add(byte(i+1), true, steps)
@@ -66,6 +67,7 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 
 	var counted int // by Write, which owes the peer exactly that much
 	var expired, closing, closed bool
+	var lost error // in the background, for Close to report
 	for len(steps) > 0 {
 		step, size, wasReset := steps.next()%writeSteps, steps.size(), sink.wasReset
 		var err error
@@ -94,7 +96,9 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 			closing, closed = true, closed || err == nil
 		case extend:
 			setDeadline(time.Hour, size)
-			expired = false
+			if expired = false; sink.wasReset && !wasReset {
+				lost = errReset
+			}
 		case expire:
 			setDeadline(-time.Second, 0)
 			expired = true
@@ -121,7 +125,7 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 
 	// What is owed must go out without another Write.
 	if room = math.MaxInt; closes {
-		require.NoError(t, c.Close())
+		require.ErrorIs(t, c.Close(), lost)
 		synctest.Wait()
 		require.True(t, raw.closed)
 		sink.check(t, counted, true)
