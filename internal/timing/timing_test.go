@@ -81,7 +81,7 @@ func TestMeasureTimesRunAloneByClass(t *testing.T) {
 					zero = !zero
 					changes++
 				}
-				time.Sleep(100)
+				time.Sleep(time.Second)
 			},
 			Run: func() { time.Sleep(map[bool]time.Duration{true: 3, false: 5}[zero]) },
 		}, 4*chunk, seeded(3))
