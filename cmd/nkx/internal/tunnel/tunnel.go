@@ -166,7 +166,7 @@ func (t *Tunnel) serveChannel(c net.Conn) {
 func (t *Tunnel) dialBackend(ctx context.Context) (socket.Conn, error) {
 	for pause := minPause; ; pause *= 2 {
 		c, err := t.cfg.Sockets.Dial(ctx, t.cfg.To)
-		if !errors.Is(err, syscall.EMFILE) || pause > maxPause {
+		if !errors.Is(err, syscall.EMFILE) || pause > 2*maxPause {
 			return c, err
 		}
 		time.Sleep(pause)
