@@ -42,7 +42,7 @@ func treeCost(p tpm.Params, a *Attack, limits kx.Limits) Cost {
 	k, n, l := float64(p.K), float64(p.N), float64(p.L)
 	lanes, batch := float64(p.Lanes), float64(p.Batch)
 	rounds := 55*l*l*(1+math.Log(lanes)/5) + 15*batch
-	if most := float64(limits.Messages) * batch; rounds > most || p.K > 3 && p.L > 2 || p.Rule == tpm.AntiHebb && 4*l*l > n {
+	if most := float64(limits.Messages) * batch; rounds > most || p.K > 3 && p.L > 2 || p.Rule == tpm.AntiHebb && 4*l*l > n && batch < l*l {
 		rounds = most
 	}
 	// For one lane: a machine's time in a round, and its memory.

@@ -28,8 +28,8 @@ func SameOutputChance(r, n int) (q float64) {
 }
 
 // SameUnitChance is equation 16: the chance that a hidden unit has the same
-// output in two machines whose states have overlap bigR. By equation 15 it is
-// also the simple attacker's expected overlap ρ after the outer round.
+// output in two machines whose states have overlap bigR. Equation 15 takes it
+// for the simple attacker's overlap ρ after the outer round, which is nearly so.
 func SameUnitChance(g, bigR, n int) (p float64) {
 	for r := range n + 1 {
 		p += SameOutputChance(r, n) * UnitOverlapChance(r, g, bigR, n)
