@@ -6,19 +6,14 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/neuralkx/neuralkx/internal/schedule"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 )
 
 var defaultPPM = ppm.Params{G: 256, N: 4}
 
-const (
-	// ppmStall is the number of batches after which both sides draw new states.
-	// Batches are counted rather than outer rounds, to which they are nearly
-	// always equal, because at tiny G a buffer may never fill.
-	ppmStall = 64
-	// ppmAttempts is how many pairs of states a run may try.
-	ppmAttempts = 32
-)
+// ppmAttempts is how many pairs of states a run may try.
+const ppmAttempts = 32
 
 // PPM returns the agreement of two permutation parity machines. A zero field
 // of p takes its default: G = 256, N = 4.
@@ -42,7 +37,7 @@ func newValidPPM(p ppm.Params) ppmAgreement {
 	return ppmAgreement{
 		params: p,
 		name:   fmt.Sprintf("ppm:g=%d,n=%d", p.G, p.N),
-		limits: Limits{Messages: ppmAttempts * ppmStall, MessageBytes: mutualMessageBytes(p.BatchRounds() / 8)},
+		limits: Limits{Messages: ppmAttempts * schedule.Stall, MessageBytes: mutualMessageBytes(p.BatchRounds() / 8)},
 	}
 }
 
@@ -70,10 +65,10 @@ func (a ppmAgreement) Start(role Role, seed [32]byte, rand io.Reader) (Exchange,
 }
 
 type ppmLearner struct {
-	machine *ppm.Machine
-	inputs  *ppm.Inputs
-	rand    io.Reader
-	batches int // learnt so far
+	machine  *ppm.Machine
+	inputs   *ppm.Inputs
+	rand     io.Reader
+	schedule schedule.PPM
 
 	own  ppm.Outputs
 	peer ppm.Bits
@@ -96,11 +91,11 @@ func (l *ppmLearner) learn(peer []byte) (compare bool, err error) {
 	steps := l.inputs.Steps(l.peer[:0], l.own.Tau, l.peer)
 	used, over := l.machine.Learn(steps, l.own.Sigma1)
 	l.inputs.Advance(used)
-	if l.batches++; l.batches%ppmStall == 0 {
-		return false, l.machine.Randomize(l.rand)
+	compare, redraw := l.schedule.Next(l.inputs.Rounds(), used, over)
+	if redraw {
+		err = l.machine.Randomize(l.rand)
 	}
-	// A buffer that filled slowly shows machines too far apart to have met.
-	return over && 8*used <= 5*l.inputs.Rounds(), nil
+	return compare, err
 }
 
 func (l *ppmLearner) appendState(dst []byte) []byte { return l.machine.AppendState(dst) }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/internal/isa"
 	"github.com/neuralkx/neuralkx/internal/literal"
+	"github.com/neuralkx/neuralkx/internal/schedule"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 )
 
@@ -69,7 +70,7 @@ func TestPPMMessagesMatchOracle(t *testing.T) {
 		for run := range 6 {
 			seed := [32]byte{byte(run)}
 			want, wantSecret := literalPPMMessages(t, p, seed, ppmRands(run))
-			if len(want) > ppmStall+2 {
+			if len(want) > schedule.Stall+2 {
 				stalls++
 			}
 			for _, set := range isa.Available() {
@@ -121,7 +122,7 @@ func TestPPMSecretsAreEqual(t *testing.T) {
 			require.Equal(t, secrets[0], secrets[1])
 			state := func(i int) ppm.Bits { return sides[i].(*mutual).machine.(*ppmLearner).machine.State() }
 			antiParallel = antiParallel || !slices.Equal(state(0), state(1))
-			stalls = stalls || len(messages) > ppmStall+2
+			stalls = stalls || len(messages) > schedule.Stall+2
 		}
 		assert.True(t, antiParallel || !c.antiParallel, "%v: no complementary ending", c.p)
 		assert.True(t, stalls || !c.stalls, "%v: no stall", c.p)
@@ -159,7 +160,7 @@ func TestPPMRandFailsAtRedraw(t *testing.T) {
 	// With these states the outputs never agree.
 	messages, _, err := converse(startPPM(t, ppm.Params{G: 2, N: 1}, [2][32]byte{}, [2]io.Reader{state(0), state(1)}), nil)
 	assert.ErrorIs(t, err, failure)
-	assert.Len(t, messages, ppmStall)
+	assert.Len(t, messages, schedule.Stall)
 }
 
 func TestPPMRoundsDoNotAllocate(t *testing.T) {

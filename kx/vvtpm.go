@@ -1,11 +1,11 @@
 package kx
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 
+	"github.com/neuralkx/neuralkx/internal/schedule"
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
@@ -70,11 +70,11 @@ func (v vvtpm) Start(role Role, seed [32]byte, rand io.Reader) (Exchange, error)
 
 type treeLearner struct {
 	vvtpm
-	machine *tpm.Machine
-	source  *tpm.Source
-	inputs  *tpm.Inputs
-	outputs tpm.Outputs
-	agreed  int // rounds since outputs last differed or states were compared
+	machine  *tpm.Machine
+	source   *tpm.Source
+	inputs   *tpm.Inputs
+	outputs  tpm.Outputs
+	schedule schedule.VVTPM
 }
 
 func (t *treeLearner) appendOutputs(dst []byte) []byte {
@@ -83,30 +83,13 @@ func (t *treeLearner) appendOutputs(dst []byte) []byte {
 	return append(dst, t.outputs...)
 }
 
-// alwaysCompareBatch is the batch beside which a hash of the state is cheap.
-const alwaysCompareBatch = 64
-
 func (t *treeLearner) learn(peer []byte) (compare bool, err error) {
 	p := &t.p
 	if used := p.Lanes * p.Batch & 7; used != 0 && peer[len(peer)-1]>>used != 0 {
 		return false, fmt.Errorf("%w: spare output bits are set", ErrMessage)
 	}
 	t.machine.Learn(t.inputs, t.outputs, peer)
-
-	// A run takes about 50L² rounds, and goes on for half a period too long.
-	period := 2 * p.L * p.L
-	if p.Batch >= min(period, alwaysCompareBatch) {
-		return true, nil
-	}
-	if !bytes.Equal(t.outputs, peer) {
-		t.agreed = 0
-		return false, nil
-	}
-	if t.agreed += p.Batch; t.agreed < period {
-		return false, nil
-	}
-	t.agreed = 0
-	return true, nil
+	return t.schedule.Next(p.L, p.Batch, t.outputs, peer), nil
 }
 
 func (t *treeLearner) appendState(dst []byte) []byte { return t.machine.AppendState(dst) }

@@ -72,7 +72,7 @@ func (e *weightBelief) Observe(v *LaneView) {
 	for k := range e.units {
 		u := &e.units[k]
 		for round := range u.inputs {
-			u.inputs[round] = unitInputs(v.Inputs, round, k, e.N, u.inputs[round])
+			u.inputs[round] = v.Inputs.Unit(round, 0, k)
 		}
 		clear(u.pull)
 		e.summarise(u, u.prior)

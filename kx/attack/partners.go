@@ -3,6 +3,7 @@ package attack
 import (
 	"io"
 
+	"github.com/neuralkx/neuralkx/internal/schedule"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
@@ -34,7 +35,7 @@ type ppmPartners struct {
 	attack   *Attack
 	rand     randomness
 	a, b     *ppm.Machine
-	schedule ppmSchedule
+	schedule schedule.PPM
 	view     PPMView
 	eve      Eavesdropper[PPMView]
 }
@@ -73,7 +74,7 @@ func (s *ppmPartners) batch() (rounds int, tagged bool, err error) {
 	if over {
 		rounds = 1
 	}
-	tagged, stalled := s.schedule.Next(v.Inputs, used, over)
+	tagged, stalled := s.schedule.Next(v.Inputs.Rounds(), used, over)
 	v.Inputs.Advance(used)
 	if stalled {
 		err = s.draw()
@@ -101,7 +102,7 @@ type treePartners struct {
 	params   tpm.Params
 	source   *tpm.Source
 	a, b     *tpm.Machine
-	schedule treeSchedule
+	schedule schedule.VVTPM
 	lane     tpm.Inputs
 	view     LaneView
 	eves     []Eavesdropper[LaneView]
@@ -139,7 +140,7 @@ func (s *treePartners) batch() (rounds int, tagged bool, err error) {
 		s.view = LaneView{&s.lane, a, b}
 		eve.Observe(&s.view)
 	}
-	return s.params.Batch, s.schedule.Next(&s.params, a, b), nil
+	return s.params.Batch, s.schedule.Next(s.params.L, s.params.Batch, a, b), nil
 }
 
 func (s *treePartners) synced() bool { return s.a.Equal(s.b) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
@@ -48,7 +49,7 @@ func Example() {
 
 	successes := 0
 	for i := range eve.Lanes() {
-		if eve.EqualLane(i, alice, 0) {
+		if slices.Equal(eve.AppendWeights(nil, i), alice.AppendWeights(nil, 0)) {
 			successes++
 		}
 	}

@@ -89,12 +89,18 @@ func (x *Inputs) Round(i int) *Inputs {
 
 // At returns input j of hidden unit k, +1 or -1.
 func (x *Inputs) At(round, lane, k, j int) int {
+	checkIndex(j, x.n)
+	return sign(x.Unit(round, lane, k)[j/8] >> (j % 8))
+}
+
+// Unit returns the inputs of hidden unit k, which must not be changed: bit j is
+// set where input j is -1. Spare bits are arbitrary.
+func (x *Inputs) Unit(round, lane, k int) []byte {
 	checkIndex(round, x.rounds)
 	checkIndex(lane*x.laneStep, x.lanes)
 	checkIndex(k, x.k)
-	checkIndex(j, x.n)
-	unit := x.offset + (x.Index(round, lane)*x.k+k)*ceilDiv(x.n, 8)
-	return sign(x.buffer[unit+j/8] >> (j % 8))
+	size := ceilDiv(x.n, 8)
+	return x.buffer[x.offset+(x.Index(round, lane)*x.k+k)*size:][:size:size]
 }
 
 // Outputs are the outputs τ of a batch: bit round·Lanes+lane, counted from the

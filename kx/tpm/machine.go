@@ -6,9 +6,9 @@
 // two partners' outputs. Neither is safe for concurrent use. As with slices,
 // an index out of range or an argument of the wrong shape panics.
 //
-// Inputs and outputs count as public. Outside [Machine.Equal] and
-// [Machine.EqualLane], no branch or address depends on a weight or a hidden
-// unit. docs/vvtpm.md is the specification.
+// Inputs and outputs count as public. Outside [Machine.Equal], no branch or
+// address depends on a weight or a hidden unit. docs/vvtpm.md is the
+// specification.
 package tpm
 
 import (

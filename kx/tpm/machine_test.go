@@ -145,9 +145,9 @@ func TestLanes(t *testing.T) {
 		b, _ := newParty(t, p, 1)
 		for lane := range p.Lanes {
 			assert.False(t, a.Equal(b))
-			assert.False(t, a.EqualLane(lane, b, lane))
+			assert.NotEqual(t, b.AppendWeights(nil, lane), a.AppendWeights(nil, lane))
 			a.CopyLane(lane, b, lane)
-			assert.True(t, a.EqualLane(lane, b, lane))
+			assert.Equal(t, b.AppendWeights(nil, lane), a.AppendWeights(nil, lane))
 		}
 		assert.True(t, a.Equal(b))
 
@@ -160,10 +160,10 @@ func TestLanes(t *testing.T) {
 		assert.False(t, a.Equal(b))
 		a.Resize(100)
 		assert.Equal(t, 100, a.Lanes())
-		assert.True(t, a.EqualLane(0, b, 0))
+		assert.Equal(t, b.AppendWeights(nil, 0), a.AppendWeights(nil, 0))
 		assert.Equal(t, make([]int8, len(w)), a.AppendWeights(nil, 1))
 		a.CopyLane(99, a, 0)
-		assert.True(t, a.EqualLane(99, b, 0))
+		assert.Equal(t, b.AppendWeights(nil, 0), a.AppendWeights(nil, 99))
 
 		a.Resize(0)
 		x := source.Next()

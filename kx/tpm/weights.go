@@ -116,15 +116,9 @@ func (m *Machine) CopyLane(lane int, src *Machine, from int) {
 	copy(m.lane(lane), src.lane(from))
 }
 
-// EqualLane reports whether a lane has the weights of lane otherLane of other,
-// which must have the same K, N and L. It stops at the first difference, so it
-// is for simulations, not for secrets.
-func (m *Machine) EqualLane(lane int, other *Machine, otherLane int) bool {
-	m.checkAlike(other)
-	return slices.Equal(m.lane(lane), other.lane(otherLane))
-}
-
-// Equal is like [Machine.EqualLane], for all lanes.
+// Equal reports whether m has the weights of other, which must have the same K,
+// N and L. It stops at the first difference, so it is for simulations, not for
+// secrets.
 func (m *Machine) Equal(other *Machine) bool {
 	m.checkAlike(other)
 	if m.Lanes() != other.Lanes() {
