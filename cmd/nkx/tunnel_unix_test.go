@@ -319,7 +319,9 @@ func TestOutOfDescriptors(t *testing.T) {
 			var crowd []stream
 			p.signal(syscall.SIGSTOP)
 			for range 60 {
-				crowd = append(crowd, dial(t, p.addr()))
+				if c, err := net.Dial("tcp", p.addr()); err == nil { // or reset before the stop took hold
+					crowd = append(crowd, manage(t, c, nil))
+				}
 			}
 			p.signal(syscall.SIGCONT)
 			p.logs("too many open files.*ulimit")
