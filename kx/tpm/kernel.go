@@ -1,6 +1,10 @@
 package tpm
 
-import "github.com/neuralkx/neuralkx/internal/isa"
+import (
+	"slices"
+
+	"github.com/neuralkx/neuralkx/internal/isa"
+)
 
 const (
 	maxDepth = 7 // bits in MaxL
@@ -17,10 +21,10 @@ type kernel struct {
 type loops struct{ evaluate, learn func(*job) }
 
 // A layout says where a lane's weights lie. They are bit-sliced, as sign and
-// magnitude; zero is never negative, and padding is zero. A block is a vector
-// of signs followed by a vector for each bit of the magnitudes, lowest first.
-// A hidden unit takes whole blocks, unless it is narrow: then it takes 128 bits
-// of a block that it shares with the next units.
+// magnitude; padding has magnitude zero, and a zero may have either sign. A
+// block is a vector of signs followed by a vector for each bit of the
+// magnitudes, lowest first. A hidden unit takes whole blocks, unless it is
+// narrow: then it takes 128 bits of a block that it shares with the next units.
 type layout struct {
 	depth  int // bits in a magnitude
 	width  int // words in a vector
@@ -51,6 +55,30 @@ func (l layout) index(k, i int) int {
 	return i&-l.width*(1+l.depth) + i&(l.width-1)
 }
 
+// signs returns the word of signs at an index, with every zero made positive.
+func (l layout) signs(words []uint64, at int) uint64 {
+	var nonzero uint64
+	for q := range l.depth {
+		nonzero |= words[at+(1+q)*l.width]
+	}
+	return words[at] & nonzero
+}
+
+// equal compares the weights in a and b, which are as many whole blocks.
+func (l layout) equal(a, b []uint64) bool {
+	for at, size := 0, (1+l.depth)*l.width; at < len(a); at += size {
+		if !slices.Equal(a[at+l.width:at+size], b[at+l.width:at+size]) {
+			return false
+		}
+		for i := at; i < at+l.width; i++ {
+			if a[i] != b[i] && l.signs(a, i) != l.signs(b, i) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // A job is all that a kernel reads and writes. The assembly knows its fields by
 // name. A kernel visits each round, and in it each lane. The inputs and the
 // partners' outputs for a visit have the index
@@ -68,13 +96,16 @@ type job struct {
 
 	rounds, lanes              int
 	first, roundStep, laneStep int
+	otherLanes                 int // that learn passes over in each round of hidden
 	keepFields                 bool
 
 	k, blocks            int
-	laneWords            int              // of weights
-	unitBytes, laneBytes int              // of inputs
-	notL                 [maxDepth]uint64 // by bit of L: all ones where it is clear
-	reverse              [2]uint64        // by output bit: all ones to move against x
+	laneWords            int       // of weights
+	unitBytes, laneBytes int       // of inputs
+	reverse              [2]uint64 // by output bit: all ones to move against x
+	// By bit of L below the top one: where it is set, the offset in bytes of
+	// that plane of a block, and else that of the top plane.
+	planesOfL [maxDepth - 1]int
 }
 
 func newJob(p Params, l layout) job {
@@ -88,8 +119,11 @@ func newJob(p Params, l layout) job {
 	for i := range j.valid {
 		j.valid[i] = 1<<max(0, p.N-64*(i%unitWords)) - 1
 	}
-	for q := range j.notL {
-		j.notL[q] = uint64(p.L>>q&1) - 1
+	for q := range j.planesOfL {
+		j.planesOfL[q] = 8 * l.width * l.depth
+		if p.L>>q&1 == 1 {
+			j.planesOfL[q] = 8 * l.width * (1 + q)
+		}
 	}
 	switch p.Rule {
 	case Hebb:

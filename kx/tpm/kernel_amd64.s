@@ -257,7 +257,7 @@ plane:
 
 // func lookUp(l *byte)
 // Requires: AVX, AVX2, CMOV
-TEXT ·lookUp(SB), NOSPLIT, $0-8
+TEXT ·lookUp(SB), NOSPLIT, $128-8
 	MOVQ         l+0(FP), AX
 	VPBROADCASTD nibbleMask<>+0(SB), Y0
 	MOVQ         lookup_roundBytes+0(AX), CX
@@ -273,100 +273,110 @@ tile:
 	XORQ  R9, R9
 
 unit:
-	VPXOR X1, X1, X1
-	VPXOR X2, X2, X2
-	XORQ  R10, R10
+	VPBROADCASTD lookup_most+0(AX)(R9*4), Y1
+	VMOVDQU      Y1, (SP)
+	VMOVDQU      Y1, 32(SP)
+	VMOVDQU      Y1, 64(SP)
+	VMOVDQU      Y1, 96(SP)
+	XORQ         R10, R10
+
+stretch:
+	VPXOR   X2, X2, X2
+	VPXOR   X3, X3, X3
+	LEAQ    32(R10), R11
+	CMPQ    R11, lookup_words+0(AX)
+	CMOVQHI lookup_words+0(AX), R11
 
 word:
-	LEAQ           (R8)(R10*8), R11
-	VPBROADCASTQ   (R11), Y3
-	VPBROADCASTQ   (R11)(BX*2), Y4
-	VPBLENDD       $0xf0, Y4, Y3, Y3
-	VPBROADCASTQ   (R11)(BX*1), Y4
-	VPBROADCASTQ   (R11)(SI*1), Y6
-	VPBLENDD       $0xf0, Y6, Y4, Y4
-	VPUNPCKLBW     Y4, Y3, Y3
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y4
-	VPBROADCASTQ   (R11)(BX*2), Y6
-	VPBLENDD       $0xf0, Y6, Y4, Y4
-	VPBROADCASTQ   (R11)(BX*1), Y6
-	VPBROADCASTQ   (R11)(SI*1), Y7
+	LEAQ           (R8)(R10*8), R12
+	VPBROADCASTQ   (R12), Y1
+	VPBROADCASTQ   (R12)(BX*2), Y5
+	VPBLENDD       $0xf0, Y5, Y1, Y1
+	VPBROADCASTQ   (R12)(BX*1), Y5
+	VPBROADCASTQ   (R12)(SI*1), Y6
+	VPBLENDD       $0xf0, Y6, Y5, Y5
+	VPUNPCKLBW     Y5, Y1, Y1
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y5
+	VPBROADCASTQ   (R12)(BX*2), Y6
+	VPBLENDD       $0xf0, Y6, Y5, Y5
+	VPBROADCASTQ   (R12)(BX*1), Y6
+	VPBROADCASTQ   (R12)(SI*1), Y7
 	VPBLENDD       $0xf0, Y7, Y6, Y6
-	VPUNPCKLBW     Y6, Y4, Y4
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y6
-	VPBROADCASTQ   (R11)(BX*2), Y7
+	VPUNPCKLBW     Y6, Y5, Y5
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y6
+	VPBROADCASTQ   (R12)(BX*2), Y7
 	VPBLENDD       $0xf0, Y7, Y6, Y6
-	VPBROADCASTQ   (R11)(BX*1), Y7
-	VPBROADCASTQ   (R11)(SI*1), Y8
+	VPBROADCASTQ   (R12)(BX*1), Y7
+	VPBROADCASTQ   (R12)(SI*1), Y8
 	VPBLENDD       $0xf0, Y8, Y7, Y7
 	VPUNPCKLBW     Y7, Y6, Y6
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y7
-	VPBROADCASTQ   (R11)(BX*2), Y8
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y7
+	VPBROADCASTQ   (R12)(BX*2), Y8
 	VPBLENDD       $0xf0, Y8, Y7, Y7
-	VPBROADCASTQ   (R11)(BX*1), Y8
-	VPBROADCASTQ   (R11)(SI*1), Y9
+	VPBROADCASTQ   (R12)(BX*1), Y8
+	VPBROADCASTQ   (R12)(SI*1), Y9
 	VPBLENDD       $0xf0, Y9, Y8, Y8
 	VPUNPCKLBW     Y8, Y7, Y7
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y8
-	VPBROADCASTQ   (R11)(BX*2), Y9
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y8
+	VPBROADCASTQ   (R12)(BX*2), Y9
 	VPBLENDD       $0xf0, Y9, Y8, Y8
-	VPBROADCASTQ   (R11)(BX*1), Y9
-	VPBROADCASTQ   (R11)(SI*1), Y10
+	VPBROADCASTQ   (R12)(BX*1), Y9
+	VPBROADCASTQ   (R12)(SI*1), Y10
 	VPBLENDD       $0xf0, Y10, Y9, Y9
 	VPUNPCKLBW     Y9, Y8, Y8
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y9
-	VPBROADCASTQ   (R11)(BX*2), Y10
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y9
+	VPBROADCASTQ   (R12)(BX*2), Y10
 	VPBLENDD       $0xf0, Y10, Y9, Y9
-	VPBROADCASTQ   (R11)(BX*1), Y10
-	VPBROADCASTQ   (R11)(SI*1), Y11
+	VPBROADCASTQ   (R12)(BX*1), Y10
+	VPBROADCASTQ   (R12)(SI*1), Y11
 	VPBLENDD       $0xf0, Y11, Y10, Y10
 	VPUNPCKLBW     Y10, Y9, Y9
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y10
-	VPBROADCASTQ   (R11)(BX*2), Y11
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y10
+	VPBROADCASTQ   (R12)(BX*2), Y11
 	VPBLENDD       $0xf0, Y11, Y10, Y10
-	VPBROADCASTQ   (R11)(BX*1), Y11
-	VPBROADCASTQ   (R11)(SI*1), Y12
+	VPBROADCASTQ   (R12)(BX*1), Y11
+	VPBROADCASTQ   (R12)(SI*1), Y12
 	VPBLENDD       $0xf0, Y12, Y11, Y11
 	VPUNPCKLBW     Y11, Y10, Y10
-	ADDQ           CX, R11
-	VPBROADCASTQ   (R11), Y11
-	VPBROADCASTQ   (R11)(BX*2), Y12
+	ADDQ           CX, R12
+	VPBROADCASTQ   (R12), Y11
+	VPBROADCASTQ   (R12)(BX*2), Y12
 	VPBLENDD       $0xf0, Y12, Y11, Y11
-	VPBROADCASTQ   (R11)(BX*1), Y12
-	VPBROADCASTQ   (R11)(SI*1), Y13
+	VPBROADCASTQ   (R12)(BX*1), Y12
+	VPBROADCASTQ   (R12)(SI*1), Y13
 	VPBLENDD       $0xf0, Y13, Y12, Y12
 	VPUNPCKLBW     Y12, Y11, Y11
-	ADDQ           CX, R11
-	VPUNPCKLWD     Y4, Y3, Y12
-	VPUNPCKHWD     Y4, Y3, Y3
-	VPUNPCKLWD     Y7, Y6, Y4
+	ADDQ           CX, R12
+	VPUNPCKLWD     Y5, Y1, Y12
+	VPUNPCKHWD     Y5, Y1, Y1
+	VPUNPCKLWD     Y7, Y6, Y5
 	VPUNPCKHWD     Y7, Y6, Y6
 	VPUNPCKLWD     Y9, Y8, Y7
 	VPUNPCKHWD     Y9, Y8, Y8
 	VPUNPCKLWD     Y11, Y10, Y9
 	VPUNPCKHWD     Y11, Y10, Y10
-	VPUNPCKLDQ     Y4, Y12, Y11
-	VPUNPCKHDQ     Y4, Y12, Y4
+	VPUNPCKLDQ     Y5, Y12, Y11
+	VPUNPCKHDQ     Y5, Y12, Y5
 	VPUNPCKLDQ     Y9, Y7, Y12
 	VPUNPCKHDQ     Y9, Y7, Y7
 	VPUNPCKLQDQ    Y12, Y11, Y9
 	VPUNPCKHQDQ    Y12, Y11, Y11
-	VPUNPCKLQDQ    Y7, Y4, Y12
-	VPUNPCKHQDQ    Y7, Y4, Y4
-	VPUNPCKLDQ     Y6, Y3, Y7
-	VPUNPCKHDQ     Y6, Y3, Y3
+	VPUNPCKLQDQ    Y7, Y5, Y12
+	VPUNPCKHQDQ    Y7, Y5, Y5
+	VPUNPCKLDQ     Y6, Y1, Y7
+	VPUNPCKHDQ     Y6, Y1, Y1
 	VPUNPCKLDQ     Y10, Y8, Y6
 	VPUNPCKHDQ     Y10, Y8, Y8
 	VPUNPCKLQDQ    Y6, Y7, Y10
 	VPUNPCKHQDQ    Y6, Y7, Y6
-	VPUNPCKLQDQ    Y8, Y3, Y7
-	VPUNPCKHQDQ    Y8, Y3, Y3
+	VPUNPCKLQDQ    Y8, Y1, Y7
+	VPUNPCKHQDQ    Y8, Y1, Y1
 	VPSRLW         $0x04, Y9, Y8
 	VBROADCASTI128 (DI), Y13
 	VPAND          Y0, Y9, Y9
@@ -375,9 +385,9 @@ word:
 	VPAND          Y0, Y8, Y8
 	VPSHUFB        Y8, Y13, Y8
 	VPADDB         Y8, Y9, Y9
-	VPADDW         Y9, Y1, Y1
-	VPSRLW         $0x08, Y9, Y9
 	VPADDW         Y9, Y2, Y2
+	VPSRLW         $0x08, Y9, Y9
+	VPADDW         Y9, Y3, Y3
 	VPSRLW         $0x04, Y11, Y8
 	VBROADCASTI128 32(DI), Y9
 	VPAND          Y0, Y11, Y11
@@ -386,9 +396,9 @@ word:
 	VPAND          Y0, Y8, Y8
 	VPSHUFB        Y8, Y9, Y8
 	VPADDB         Y8, Y11, Y11
-	VPADDW         Y11, Y1, Y1
-	VPSRLW         $0x08, Y11, Y11
 	VPADDW         Y11, Y2, Y2
+	VPSRLW         $0x08, Y11, Y11
+	VPADDW         Y11, Y3, Y3
 	VPSRLW         $0x04, Y12, Y8
 	VBROADCASTI128 64(DI), Y9
 	VPAND          Y0, Y12, Y12
@@ -397,84 +407,101 @@ word:
 	VPAND          Y0, Y8, Y8
 	VPSHUFB        Y8, Y9, Y8
 	VPADDB         Y8, Y12, Y12
-	VPADDW         Y12, Y1, Y1
-	VPSRLW         $0x08, Y12, Y12
 	VPADDW         Y12, Y2, Y2
-	VPSRLW         $0x04, Y4, Y8
+	VPSRLW         $0x08, Y12, Y12
+	VPADDW         Y12, Y3, Y3
+	VPSRLW         $0x04, Y5, Y8
 	VBROADCASTI128 96(DI), Y9
-	VPAND          Y0, Y4, Y4
-	VPSHUFB        Y4, Y9, Y4
+	VPAND          Y0, Y5, Y5
+	VPSHUFB        Y5, Y9, Y5
 	VBROADCASTI128 112(DI), Y9
 	VPAND          Y0, Y8, Y8
 	VPSHUFB        Y8, Y9, Y8
-	VPADDB         Y8, Y4, Y4
-	VPADDW         Y4, Y1, Y1
-	VPSRLW         $0x08, Y4, Y4
-	VPADDW         Y4, Y2, Y2
-	VPSRLW         $0x04, Y10, Y4
+	VPADDB         Y8, Y5, Y5
+	VPADDW         Y5, Y2, Y2
+	VPSRLW         $0x08, Y5, Y5
+	VPADDW         Y5, Y3, Y3
+	VPSRLW         $0x04, Y10, Y5
 	VBROADCASTI128 128(DI), Y8
 	VPAND          Y0, Y10, Y10
 	VPSHUFB        Y10, Y8, Y10
 	VBROADCASTI128 144(DI), Y8
-	VPAND          Y0, Y4, Y4
-	VPSHUFB        Y4, Y8, Y4
-	VPADDB         Y4, Y10, Y10
-	VPADDW         Y10, Y1, Y1
-	VPSRLW         $0x08, Y10, Y10
+	VPAND          Y0, Y5, Y5
+	VPSHUFB        Y5, Y8, Y5
+	VPADDB         Y5, Y10, Y10
 	VPADDW         Y10, Y2, Y2
-	VPSRLW         $0x04, Y6, Y4
+	VPSRLW         $0x08, Y10, Y10
+	VPADDW         Y10, Y3, Y3
+	VPSRLW         $0x04, Y6, Y5
 	VBROADCASTI128 160(DI), Y8
 	VPAND          Y0, Y6, Y6
 	VPSHUFB        Y6, Y8, Y6
 	VBROADCASTI128 176(DI), Y8
-	VPAND          Y0, Y4, Y4
-	VPSHUFB        Y4, Y8, Y4
-	VPADDB         Y4, Y6, Y6
-	VPADDW         Y6, Y1, Y1
-	VPSRLW         $0x08, Y6, Y6
+	VPAND          Y0, Y5, Y5
+	VPSHUFB        Y5, Y8, Y5
+	VPADDB         Y5, Y6, Y6
 	VPADDW         Y6, Y2, Y2
-	VPSRLW         $0x04, Y7, Y4
+	VPSRLW         $0x08, Y6, Y6
+	VPADDW         Y6, Y3, Y3
+	VPSRLW         $0x04, Y7, Y5
 	VBROADCASTI128 192(DI), Y6
 	VPAND          Y0, Y7, Y7
 	VPSHUFB        Y7, Y6, Y7
 	VBROADCASTI128 208(DI), Y6
-	VPAND          Y0, Y4, Y4
-	VPSHUFB        Y4, Y6, Y4
-	VPADDB         Y4, Y7, Y7
-	VPADDW         Y7, Y1, Y1
-	VPSRLW         $0x08, Y7, Y7
+	VPAND          Y0, Y5, Y5
+	VPSHUFB        Y5, Y6, Y5
+	VPADDB         Y5, Y7, Y7
 	VPADDW         Y7, Y2, Y2
-	VPSRLW         $0x04, Y3, Y4
+	VPSRLW         $0x08, Y7, Y7
+	VPADDW         Y7, Y3, Y3
+	VPSRLW         $0x04, Y1, Y5
 	VBROADCASTI128 224(DI), Y6
-	VPAND          Y0, Y3, Y3
-	VPSHUFB        Y3, Y6, Y3
+	VPAND          Y0, Y1, Y1
+	VPSHUFB        Y1, Y6, Y1
 	VBROADCASTI128 240(DI), Y6
-	VPAND          Y0, Y4, Y4
-	VPSHUFB        Y4, Y6, Y4
-	VPADDB         Y4, Y3, Y3
-	VPADDW         Y3, Y1, Y1
-	VPSRLW         $0x08, Y3, Y3
-	VPADDW         Y3, Y2, Y2
+	VPAND          Y0, Y5, Y5
+	VPSHUFB        Y5, Y6, Y5
+	VPADDB         Y5, Y1, Y1
+	VPADDW         Y1, Y2, Y2
+	VPSRLW         $0x08, Y1, Y1
+	VPADDW         Y1, Y3, Y3
 	ADDQ           $0x00000100, DI
 	INCQ           R10
-	CMPQ           R10, lookup_words+0(AX)
+	CMPQ           R10, R11
 	JB             word
-	VPSLLW         $0x08, Y2, Y3
-	VPSUBW         Y3, Y1, Y3
-	VPBROADCASTW   lookup_most+0(AX)(R9*2), Y4
-	VPSUBW         Y3, Y4, Y3
-	VPSUBW         Y2, Y4, Y2
-	VPACKSSWB      Y2, Y3, Y3
-	VPXOR          X5, X5, X5
-	VPCMPGTB       Y3, Y5, Y3
+	VPXOR          X4, X4, X4
+	VPSLLW         $0x08, Y3, Y1
+	VPSUBW         Y1, Y2, Y1
+	VPUNPCKLWD     Y4, Y1, Y5
+	VMOVDQU        (SP), Y6
+	VPSUBD         Y5, Y6, Y6
+	VMOVDQU        Y6, (SP)
+	VPUNPCKHWD     Y4, Y1, Y5
+	VMOVDQU        32(SP), Y1
+	VPSUBD         Y5, Y1, Y1
+	VMOVDQU        Y1, 32(SP)
+	VPUNPCKLWD     Y4, Y3, Y7
+	VMOVDQU        64(SP), Y5
+	VPSUBD         Y7, Y5, Y5
+	VMOVDQU        Y5, 64(SP)
+	VPUNPCKHWD     Y4, Y3, Y8
+	VMOVDQU        96(SP), Y7
+	VPSUBD         Y8, Y7, Y7
+	VMOVDQU        Y7, 96(SP)
+	CMPQ           R10, lookup_words+0(AX)
+	JB             stretch
+	VPACKSSDW      Y1, Y6, Y1
+	VPACKSSDW      Y7, Y5, Y3
+	VPACKSSWB      Y3, Y1, Y1
+	VPCMPGTB       Y1, Y4, Y1
 	XORQ           R10, R10
 	BTSQ           R9, R10
-	VMOVD          R10, X4
-	VPBROADCASTB   X4, Y4
+	VMOVD          R10, X5
+	VPBROADCASTB   X5, Y5
 	MOVQ           lookup_hidden+0(AX), R10
-	VPAND          Y4, Y3, Y3
-	VPOR           (R10)(DX*1), Y3, Y3
-	VMOVDQU        Y3, (R10)(DX*1)
+	VPAND          Y5, Y1, Y1
+	VPOR           (R10)(DX*1), Y1, Y1
+	VMOVDQU        Y1, (R10)(DX*1)
 	ADDQ           lookup_unitBytes+0(AX), R8
 	INCQ           R9
 	CMPQ           R9, lookup_k+0(AX)
@@ -494,7 +521,7 @@ done:
 
 // func evaluateAVX2Wide1(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide1(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide1(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -502,31 +529,32 @@ TEXT ·evaluateAVX2Wide1(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X3, X3, X3
 	VPXOR X4, X4, X4
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y5
-	VPXOR        (R8), Y5, Y5
-	VPAND        (R13)(R14*8), Y5, Y5
-	VPXOR        32(R8), Y5, Y6
+	VMOVDQU      (R9)(R12*8), Y5
+	VPXOR        (DI), Y5, Y5
+	VPAND        (R11)(R12*8), Y5, Y5
+	VPXOR        32(DI), Y5, Y6
 	VPSRLW       $0x04, Y6, Y7
 	VPAND        Y1, Y6, Y6
 	VPSHUFB      Y6, Y2, Y6
@@ -543,11 +571,11 @@ block:
 	VPSADBW      Y0, Y5, Y5
 	VPADDQ       Y6, Y3, Y3
 	VPADDQ       Y5, Y4, Y4
-	ADDQ         $0x00000040, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y4, Y3, Y3
 	VPSLLQ       $0x01, Y4, Y4
 	VPSUBQ       Y4, Y3, Y3
@@ -555,133 +583,126 @@ block:
 	VPADDQ       X4, X3, X3
 	VPSHUFD      $0x4e, X3, X4
 	VPADDQ       X4, X3, X3
-	VMOVQ        X3, R13
+	VMOVQ        X3, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide1(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide1(SB), NOSPLIT, $0-8
+TEXT ·learnAVX2Wide1(SB), NOSPLIT, $16-8
 	MOVQ j+0(FP), AX
 	MOVQ job_hidden+0(AX), CX
 	MOVQ job_rounds+0(AX), DX
-	MOVQ job_first+0(AX), BX
+	MOVQ DX, (SP)
+	MOVQ job_first+0(AX), DX
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), BX
+	MOVQ job_weights+0(AX), SI
+	MOVQ DX, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    DX, DI
+	SHRQ    $0x03, DI
+	MOVQ    job_a+0(AX), R8
+	MOVQ    job_b+0(AX), R9
+	MOVBQZX (R8)(DI*1), R8
+	MOVBQZX (R9)(DI*1), R9
+	XORQ    R8, R9
+	MOVQ    DX, DI
+	ANDQ    $0x07, DI
+	SHRXQ   DI, R8, R8
+	ANDQ    $0x01, R8
+	BTQ     DI, R9
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), DI
+	LEAQ    (SI)(DI*8), SI
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y0
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X1
+	VPBROADCASTQ job_reverse+0(AX)(R8*8), Y0
+	DECQ         R8
+	XORB         (CX), R8
+	MOVQ         job_k+0(AX), DI
+	BZHIQ        DI, R8, R8
+	VMOVD        R8, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	MOVQ         job_laneBytes+0(AX), DI
+	IMULQ        DX, DI
+	ADDQ         job_inputs+0(AX), DI
+	XORQ         R8, R8
 
 unit:
 	VPSLLD $0x1f, Y1, Y2
 	VPSRAD $0x1f, Y2, Y2
 	VPSRLD $0x01, Y1, Y1
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	MOVQ   job_valid+0(AX), R9
+	XORQ   R10, R10
 
 block:
-	VMOVDQU (R9)(R12*8), Y3
-	VPAND   (R11)(R12*8), Y2, Y4
-	VMOVDQU (DI), Y5
-	VPXOR   Y5, Y0, Y6
-	VPXOR   Y3, Y6, Y3
-	VMOVDQU 32(DI), Y6
-	VPANDN  Y6, Y3, Y8
-	VPANDN  Y4, Y8, Y4
-	VPXOR   X7, X7, X7
-	VPOR    Y6, Y7, Y8
-	VPAND   Y3, Y8, Y8
-	VPXOR   Y6, Y5, Y6
-	VPOR    Y7, Y6, Y7
-	VPANDN  Y3, Y7, Y3
-	VPAND   Y4, Y3, Y3
-	VPXOR   Y5, Y3, Y5
-	VMOVDQU Y5, (DI)
-	VPXOR   32(DI), Y4, Y3
-	VMOVDQU Y3, 32(DI)
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x04, R12
-	CMPQ    R12, job_valid+8(AX)
+	VMOVDQU (DI)(R10*8), Y3
+	VPAND   (R9)(R10*8), Y2, Y4
+	VMOVDQU 32(SI), Y5
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (SI), Y3, Y6
+	VPAND   Y5, Y6, Y6
+	VPXOR   Y6, Y3, Y3
+	VMOVDQU Y3, (SI)
+	VPANDN  Y5, Y6, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(SI)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x04, R10
+	CMPQ    R10, job_valid+8(AX)
 	JB      block
-	ADDQ    job_unitBytes+0(AX), R9
-	ADDQ    $0x01, R10
-	CMPQ    R10, job_k+0(AX)
+	ADDQ    job_unitBytes+0(AX), DI
+	ADDQ    $0x01, R8
+	CMPQ    R8, job_k+0(AX)
 	JB      unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), DX
+	DECQ BX
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), DX
+	ADDQ job_roundStep+0(AX), DX
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Wide2(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide2(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide2(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -690,38 +711,39 @@ TEXT ·evaluateAVX2Wide2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X4, X4, X4
 	VPXOR X5, X5, X5
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y6
-	VPXOR        (R8), Y6, Y6
-	VPAND        (R13)(R14*8), Y6, Y6
-	VPXOR        32(R8), Y6, Y7
+	VMOVDQU      (R9)(R12*8), Y6
+	VPXOR        (DI), Y6, Y6
+	VPAND        (R11)(R12*8), Y6, Y6
+	VPXOR        32(DI), Y6, Y7
 	VPSRLW       $0x04, Y7, Y8
 	VPAND        Y1, Y7, Y7
 	VPSHUFB      Y7, Y2, Y7
 	VPAND        Y1, Y8, Y8
 	VPSHUFB      Y8, Y2, Y8
 	VPADDB       Y8, Y7, Y7
-	VPXOR        64(R8), Y6, Y8
+	VPXOR        64(DI), Y6, Y8
 	VPSRLW       $0x04, Y8, Y9
 	VPAND        Y1, Y8, Y8
 	VPSHUFB      Y8, Y3, Y8
@@ -739,11 +761,11 @@ block:
 	VPSADBW      Y0, Y6, Y6
 	VPADDQ       Y8, Y4, Y4
 	VPADDQ       Y6, Y5, Y5
-	ADDQ         $0x00000060, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x00000060, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y5, Y4, Y4
 	VPSLLQ       $0x02, Y5, Y5
 	VPSUBQ       Y5, Y4, Y4
@@ -751,140 +773,134 @@ block:
 	VPADDQ       X5, X4, X4
 	VPSHUFD      $0x4e, X4, X5
 	VPADDQ       X5, X4, X4
-	VMOVQ        X4, R13
+	VMOVQ        X4, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide2(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide2(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Wide2(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_rounds+0(AX), BX
+	MOVQ BX, (SP)
+	MOVQ job_first+0(AX), BX
 
 round:
 	MOVQ job_lanes+0(AX), SI
 	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ BX, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
+	MOVQ    BX, R8
+	SHRQ    $0x03, R8
+	MOVQ    job_a+0(AX), R9
+	MOVQ    job_b+0(AX), R10
+	MOVBQZX (R9)(R8*1), R9
+	MOVBQZX (R10)(R8*1), R10
+	XORQ    R9, R10
+	MOVQ    BX, R8
+	ANDQ    $0x07, R8
+	SHRXQ   R8, R9, R9
 	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	BTQ     R8, R10
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R8
+	LEAQ    (DI)(R8*8), DI
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y1
+	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y0
 	DECQ         R9
 	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X2
-	VPBROADCASTD X2, Y2
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	MOVQ         job_k+0(AX), R8
+	BZHIQ        R8, R9, R9
+	VMOVD        R9, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         job_laneBytes+0(AX), R8
+	IMULQ        BX, R8
+	ADDQ         job_inputs+0(AX), R8
+	XORQ         R9, R9
 
 unit:
-	VPSLLD $0x1f, Y2, Y3
-	VPSRAD $0x1f, Y3, Y3
-	VPSRLD $0x01, Y2, Y2
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Y1, Y2
+	VPSRAD $0x1f, Y2, Y2
+	VPSRLD $0x01, Y1, Y1
+	MOVQ   job_valid+0(AX), R10
+	XORQ   R11, R11
 
 block:
-	VMOVDQU (R9)(R12*8), Y4
-	VPAND   (R11)(R12*8), Y3, Y5
-	VMOVDQU (DI), Y6
-	VPXOR   Y6, Y1, Y7
-	VPXOR   Y4, Y7, Y4
-	VMOVDQU 64(DI), Y7
-	VPANDN  Y7, Y4, Y8
-	VMOVDQU 32(DI), Y9
-	VPOR    Y0, Y9, Y10
-	VPAND   Y8, Y10, Y8
-	VPANDN  Y5, Y8, Y5
-	VPOR    Y9, Y7, Y8
-	VPAND   Y4, Y8, Y8
-	VPXOR   Y9, Y6, Y9
-	VPOR    Y7, Y9, Y7
-	VPANDN  Y4, Y7, Y4
-	VPAND   Y5, Y4, Y4
-	VPXOR   Y6, Y4, Y6
-	VMOVDQU Y6, (DI)
-	VPXOR   32(DI), Y5, Y4
-	VMOVDQU Y4, 32(DI)
-	VPXOR   Y8, Y4, Y4
-	VPANDN  Y5, Y4, Y5
-	VPXOR   64(DI), Y5, Y4
-	VMOVDQU Y4, 64(DI)
+	VMOVDQU (R8)(R11*8), Y3
+	VPAND   (R10)(R11*8), Y2, Y4
+	VMOVDQU 32(DI), Y5
+	VMOVDQU 64(DI), Y6
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (DI), Y3, Y7
+	VPOR    Y6, Y5, Y8
+	VPAND   Y8, Y7, Y7
+	VPXOR   Y7, Y3, Y3
+	VMOVDQU Y3, (DI)
+	VPANDN  Y6, Y7, Y3
+	VPAND   (DI)(DX*1), Y3, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(DI)
+	VPXOR   Y7, Y5, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y6, Y4, Y3
+	VMOVDQU Y3, 64(DI)
 	ADDQ    $0x00000060, DI
-	ADDQ    $0x04, R12
-	CMPQ    R12, job_valid+8(AX)
+	ADDQ    $0x04, R11
+	CMPQ    R11, job_valid+8(AX)
 	JB      block
-	ADDQ    job_unitBytes+0(AX), R9
-	ADDQ    $0x01, R10
-	CMPQ    R10, job_k+0(AX)
+	ADDQ    job_unitBytes+0(AX), R8
+	ADDQ    $0x01, R9
+	CMPQ    R9, job_k+0(AX)
 	JB      unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
+	ADDQ job_laneStep+0(AX), BX
 	DECQ SI
 	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), BX
 	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Wide3(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide3(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide3(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -894,38 +910,39 @@ TEXT ·evaluateAVX2Wide3(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+32(SB), Y4
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X5, X5, X5
 	VPXOR X6, X6, X6
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y7
-	VPXOR        (R8), Y7, Y7
-	VPAND        (R13)(R14*8), Y7, Y7
-	VPXOR        32(R8), Y7, Y8
+	VMOVDQU      (R9)(R12*8), Y7
+	VPXOR        (DI), Y7, Y7
+	VPAND        (R11)(R12*8), Y7, Y7
+	VPXOR        32(DI), Y7, Y8
 	VPSRLW       $0x04, Y8, Y9
 	VPAND        Y1, Y8, Y8
 	VPSHUFB      Y8, Y2, Y8
 	VPAND        Y1, Y9, Y9
 	VPSHUFB      Y9, Y2, Y9
 	VPADDB       Y9, Y8, Y8
-	VPXOR        64(R8), Y7, Y9
+	VPXOR        64(DI), Y7, Y9
 	VPSRLW       $0x04, Y9, Y10
 	VPAND        Y1, Y9, Y9
 	VPSHUFB      Y9, Y3, Y9
@@ -933,7 +950,7 @@ block:
 	VPSHUFB      Y10, Y3, Y10
 	VPADDB       Y10, Y9, Y9
 	VPADDB       Y8, Y9, Y9
-	VPXOR        96(R8), Y7, Y8
+	VPXOR        96(DI), Y7, Y8
 	VPSRLW       $0x04, Y8, Y10
 	VPAND        Y1, Y8, Y8
 	VPSHUFB      Y8, Y4, Y8
@@ -951,11 +968,11 @@ block:
 	VPSADBW      Y0, Y7, Y7
 	VPADDQ       Y8, Y5, Y5
 	VPADDQ       Y7, Y6, Y6
-	ADDQ         $0x00000080, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y6, Y5, Y5
 	VPSLLQ       $0x03, Y6, Y6
 	VPSUBQ       Y6, Y5, Y5
@@ -963,127 +980,118 @@ block:
 	VPADDQ       X6, X5, X5
 	VPSHUFD      $0x4e, X5, X6
 	VPADDQ       X6, X5, X5
-	VMOVQ        X5, R13
+	VMOVQ        X5, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide3(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide3(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Wide3(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_rounds+0(AX), SI
+	MOVQ SI, (SP)
+	MOVQ job_first+0(AX), SI
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
 
 lane:
-	MOVQ    R8, R9
+	MOVQ    SI, R9
 	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
+	MOVQ    job_a+0(AX), R10
+	MOVQ    job_b+0(AX), R11
+	MOVBQZX (R10)(R9*1), R10
+	MOVBQZX (R11)(R9*1), R11
+	XORQ    R10, R11
+	MOVQ    SI, R9
+	ANDQ    $0x07, R9
+	SHRXQ   R9, R10, R10
 	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
+	BTQ     R9, R11
+	JCC     agreed
 	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	LEAQ    (R8)(R9*8), R8
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y2
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X3
-	VPBROADCASTD X3, Y3
+	VPBROADCASTQ job_reverse+0(AX)(R10*8), Y0
+	DECQ         R10
+	XORB         (CX), R10
+	MOVQ         job_k+0(AX), R9
+	BZHIQ        R9, R10, R10
+	VMOVD        R10, X1
+	VPBROADCASTD X1, Y1
 	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
+	IMULQ        SI, R9
 	ADDQ         job_inputs+0(AX), R9
 	XORQ         R10, R10
 
 unit:
-	VPSLLD $0x1f, Y3, Y4
-	VPSRAD $0x1f, Y4, Y4
-	VPSRLD $0x01, Y3, Y3
+	VPSLLD $0x1f, Y1, Y2
+	VPSRAD $0x1f, Y2, Y2
+	VPSRLD $0x01, Y1, Y1
 	MOVQ   job_valid+0(AX), R11
 	XORQ   R12, R12
 
 block:
-	VMOVDQU (R9)(R12*8), Y5
-	VPAND   (R11)(R12*8), Y4, Y6
-	VMOVDQU (DI), Y7
-	VPXOR   Y7, Y2, Y8
-	VPXOR   Y5, Y8, Y5
-	VMOVDQU 96(DI), Y8
-	VPANDN  Y8, Y5, Y9
-	VMOVDQU 64(DI), Y10
-	VPOR    Y1, Y10, Y11
-	VPAND   Y9, Y11, Y9
-	VPOR    Y10, Y8, Y8
-	VMOVDQU 32(DI), Y10
-	VPOR    Y0, Y10, Y11
-	VPAND   Y9, Y11, Y9
-	VPANDN  Y6, Y9, Y6
-	VPOR    Y10, Y8, Y9
-	VPAND   Y5, Y9, Y9
-	VPXOR   Y10, Y7, Y10
-	VPOR    Y8, Y10, Y8
-	VPANDN  Y5, Y8, Y5
-	VPAND   Y6, Y5, Y5
-	VPXOR   Y7, Y5, Y7
-	VMOVDQU Y7, (DI)
-	VPXOR   32(DI), Y6, Y5
-	VMOVDQU Y5, 32(DI)
-	VPXOR   Y9, Y5, Y5
-	VPANDN  Y6, Y5, Y6
-	VPXOR   64(DI), Y6, Y5
-	VMOVDQU Y5, 64(DI)
-	VPXOR   Y9, Y5, Y5
-	VPANDN  Y6, Y5, Y6
-	VPXOR   96(DI), Y6, Y5
-	VMOVDQU Y5, 96(DI)
-	ADDQ    $0x00000080, DI
+	VMOVDQU (R9)(R12*8), Y3
+	VPAND   (R11)(R12*8), Y2, Y4
+	VMOVDQU 32(R8), Y5
+	VMOVDQU 64(R8), Y6
+	VMOVDQU 96(R8), Y7
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (R8), Y3, Y8
+	VPOR    Y6, Y5, Y9
+	VPOR    Y7, Y9, Y9
+	VPAND   Y9, Y8, Y8
+	VPXOR   Y8, Y3, Y3
+	VMOVDQU Y3, (R8)
+	VPANDN  Y7, Y8, Y3
+	VPAND   (R8)(DX*1), Y3, Y3
+	VPAND   (R8)(BX*1), Y3, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(R8)
+	VPXOR   Y8, Y5, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y6, Y4, Y3
+	VMOVDQU Y3, 64(R8)
+	VPXOR   Y8, Y6, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y7, Y4, Y3
+	VMOVDQU Y3, 96(R8)
+	ADDQ    $0x00000080, R8
 	ADDQ    $0x04, R12
 	CMPQ    R12, job_valid+8(AX)
 	JB      block
@@ -1094,18 +1102,20 @@ block:
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), SI
+	DECQ DI
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), SI
+	ADDQ job_roundStep+0(AX), SI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Wide4(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide4(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide4(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -1116,38 +1126,39 @@ TEXT ·evaluateAVX2Wide4(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+48(SB), Y5
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X6, X6, X6
 	VPXOR X7, X7, X7
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y8
-	VPXOR        (R8), Y8, Y8
-	VPAND        (R13)(R14*8), Y8, Y8
-	VPXOR        32(R8), Y8, Y9
+	VMOVDQU      (R9)(R12*8), Y8
+	VPXOR        (DI), Y8, Y8
+	VPAND        (R11)(R12*8), Y8, Y8
+	VPXOR        32(DI), Y8, Y9
 	VPSRLW       $0x04, Y9, Y10
 	VPAND        Y1, Y9, Y9
 	VPSHUFB      Y9, Y2, Y9
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y2, Y10
 	VPADDB       Y10, Y9, Y9
-	VPXOR        64(R8), Y8, Y10
+	VPXOR        64(DI), Y8, Y10
 	VPSRLW       $0x04, Y10, Y11
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y3, Y10
@@ -1155,7 +1166,7 @@ block:
 	VPSHUFB      Y11, Y3, Y11
 	VPADDB       Y11, Y10, Y10
 	VPADDB       Y9, Y10, Y10
-	VPXOR        96(R8), Y8, Y9
+	VPXOR        96(DI), Y8, Y9
 	VPSRLW       $0x04, Y9, Y11
 	VPAND        Y1, Y9, Y9
 	VPSHUFB      Y9, Y4, Y9
@@ -1163,7 +1174,7 @@ block:
 	VPSHUFB      Y11, Y4, Y11
 	VPADDB       Y11, Y9, Y9
 	VPADDB       Y10, Y9, Y9
-	VPXOR        128(R8), Y8, Y10
+	VPXOR        128(DI), Y8, Y10
 	VPSRLW       $0x04, Y10, Y11
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y5, Y10
@@ -1181,11 +1192,11 @@ block:
 	VPSADBW      Y0, Y8, Y8
 	VPADDQ       Y10, Y6, Y6
 	VPADDQ       Y8, Y7, Y7
-	ADDQ         $0x000000a0, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x000000a0, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y7, Y6, Y6
 	VPSLLQ       $0x04, Y7, Y7
 	VPSUBQ       Y7, Y6, Y6
@@ -1193,158 +1204,150 @@ block:
 	VPADDQ       X7, X6, X6
 	VPSHUFD      $0x4e, X6, X7
 	VPADDQ       X7, X6, X6
-	VMOVQ        X6, R13
+	VMOVQ        X6, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide4(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide4(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Wide4(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_rounds+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ job_first+0(AX), DI
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R8
+	MOVQ job_weights+0(AX), R9
+	MOVQ DI, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
+	MOVQ    DI, R10
 	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    job_a+0(AX), R11
+	MOVQ    job_b+0(AX), R12
+	MOVBQZX (R11)(R10*1), R11
+	MOVBQZX (R12)(R10*1), R12
+	XORQ    R11, R12
+	MOVQ    DI, R10
+	ANDQ    $0x07, R10
+	SHRXQ   R10, R11, R11
+	ANDQ    $0x01, R11
+	BTQ     R10, R12
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R10
+	LEAQ    (R9)(R10*8), R9
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y3
-	DECQ         R9
-	XORB         (CX), R9
+	VPBROADCASTQ job_reverse+0(AX)(R11*8), Y0
+	DECQ         R11
+	XORB         (CX), R11
 	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X4
-	VPBROADCASTD X4, Y4
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	BZHIQ        R10, R11, R11
+	VMOVD        R11, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         job_laneBytes+0(AX), R10
+	IMULQ        DI, R10
+	ADDQ         job_inputs+0(AX), R10
+	XORQ         R11, R11
 
 unit:
-	VPSLLD $0x1f, Y4, Y5
-	VPSRAD $0x1f, Y5, Y5
-	VPSRLD $0x01, Y4, Y4
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Y1, Y2
+	VPSRAD $0x1f, Y2, Y2
+	VPSRLD $0x01, Y1, Y1
+	MOVQ   job_valid+0(AX), R12
+	XORQ   R13, R13
 
 block:
-	VMOVDQU (R9)(R12*8), Y6
-	VPAND   (R11)(R12*8), Y5, Y7
-	VMOVDQU (DI), Y8
-	VPXOR   Y8, Y3, Y9
-	VPXOR   Y6, Y9, Y6
-	VMOVDQU 128(DI), Y9
-	VPANDN  Y9, Y6, Y10
-	VMOVDQU 96(DI), Y11
-	VPOR    Y2, Y11, Y12
-	VPAND   Y10, Y12, Y10
-	VPOR    Y11, Y9, Y9
-	VMOVDQU 64(DI), Y11
-	VPOR    Y1, Y11, Y12
-	VPAND   Y10, Y12, Y10
-	VPOR    Y11, Y9, Y9
-	VMOVDQU 32(DI), Y11
-	VPOR    Y0, Y11, Y12
-	VPAND   Y10, Y12, Y10
-	VPANDN  Y7, Y10, Y7
-	VPOR    Y11, Y9, Y10
-	VPAND   Y6, Y10, Y10
-	VPXOR   Y11, Y8, Y11
-	VPOR    Y9, Y11, Y9
-	VPANDN  Y6, Y9, Y6
-	VPAND   Y7, Y6, Y6
-	VPXOR   Y8, Y6, Y8
-	VMOVDQU Y8, (DI)
-	VPXOR   32(DI), Y7, Y6
-	VMOVDQU Y6, 32(DI)
-	VPXOR   Y10, Y6, Y6
-	VPANDN  Y7, Y6, Y7
-	VPXOR   64(DI), Y7, Y6
-	VMOVDQU Y6, 64(DI)
-	VPXOR   Y10, Y6, Y6
-	VPANDN  Y7, Y6, Y7
-	VPXOR   96(DI), Y7, Y6
-	VMOVDQU Y6, 96(DI)
-	VPXOR   Y10, Y6, Y6
-	VPANDN  Y7, Y6, Y7
-	VPXOR   128(DI), Y7, Y6
-	VMOVDQU Y6, 128(DI)
-	ADDQ    $0x000000a0, DI
-	ADDQ    $0x04, R12
-	CMPQ    R12, job_valid+8(AX)
+	VMOVDQU (R10)(R13*8), Y3
+	VPAND   (R12)(R13*8), Y2, Y4
+	VMOVDQU 32(R9), Y5
+	VMOVDQU 64(R9), Y6
+	VMOVDQU 96(R9), Y7
+	VMOVDQU 128(R9), Y8
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (R9), Y3, Y9
+	VPOR    Y6, Y5, Y10
+	VPOR    Y8, Y7, Y11
+	VPOR    Y10, Y11, Y10
+	VPAND   Y10, Y9, Y9
+	VPXOR   Y9, Y3, Y3
+	VMOVDQU Y3, (R9)
+	VPANDN  Y8, Y9, Y3
+	VPAND   (R9)(DX*1), Y3, Y3
+	VPAND   (R9)(BX*1), Y3, Y3
+	VPAND   (R9)(SI*1), Y3, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(R9)
+	VPXOR   Y9, Y5, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y6, Y4, Y3
+	VMOVDQU Y3, 64(R9)
+	VPXOR   Y9, Y6, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y7, Y4, Y3
+	VMOVDQU Y3, 96(R9)
+	VPXOR   Y9, Y7, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y8, Y4, Y3
+	VMOVDQU Y3, 128(R9)
+	ADDQ    $0x000000a0, R9
+	ADDQ    $0x04, R13
+	CMPQ    R13, job_valid+8(AX)
 	JB      block
-	ADDQ    job_unitBytes+0(AX), R9
-	ADDQ    $0x01, R10
-	CMPQ    R10, job_k+0(AX)
+	ADDQ    job_unitBytes+0(AX), R10
+	ADDQ    $0x01, R11
+	CMPQ    R11, job_k+0(AX)
 	JB      unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), DI
+	DECQ R8
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), DI
+	ADDQ job_roundStep+0(AX), DI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Wide5(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide5(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide5(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -1356,38 +1359,39 @@ TEXT ·evaluateAVX2Wide5(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+64(SB), Y6
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y9
-	VPXOR        (R8), Y9, Y9
-	VPAND        (R13)(R14*8), Y9, Y9
-	VPXOR        32(R8), Y9, Y10
+	VMOVDQU      (R9)(R12*8), Y9
+	VPXOR        (DI), Y9, Y9
+	VPAND        (R11)(R12*8), Y9, Y9
+	VPXOR        32(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y11
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y2, Y10
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPADDB       Y11, Y10, Y10
-	VPXOR        64(R8), Y9, Y11
+	VPXOR        64(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y3, Y11
@@ -1395,7 +1399,7 @@ block:
 	VPSHUFB      Y12, Y3, Y12
 	VPADDB       Y12, Y11, Y11
 	VPADDB       Y10, Y11, Y11
-	VPXOR        96(R8), Y9, Y10
+	VPXOR        96(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y12
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y4, Y10
@@ -1403,7 +1407,7 @@ block:
 	VPSHUFB      Y12, Y4, Y12
 	VPADDB       Y12, Y10, Y10
 	VPADDB       Y11, Y10, Y10
-	VPXOR        128(R8), Y9, Y11
+	VPXOR        128(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y5, Y11
@@ -1411,7 +1415,7 @@ block:
 	VPSHUFB      Y12, Y5, Y12
 	VPADDB       Y12, Y11, Y11
 	VPADDB       Y10, Y11, Y11
-	VPXOR        160(R8), Y9, Y10
+	VPXOR        160(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y12
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y6, Y10
@@ -1429,11 +1433,11 @@ block:
 	VPSADBW      Y0, Y9, Y9
 	VPADDQ       Y10, Y7, Y7
 	VPADDQ       Y9, Y8, Y8
-	ADDQ         $0x000000c0, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x000000c0, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y8, Y7, Y7
 	VPSLLQ       $0x05, Y8, Y8
 	VPSUBQ       Y8, Y7, Y7
@@ -1441,167 +1445,158 @@ block:
 	VPADDQ       X8, X7, X7
 	VPSHUFD      $0x4e, X7, X8
 	VPADDQ       X8, X7, X7
-	VMOVQ        X7, R13
+	VMOVQ        X7, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide5(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide5(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	VPBROADCASTQ job_notL+24(AX), Y3
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Wide5(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_planesOfL+24(AX), DI
+	MOVQ job_rounds+0(AX), R8
+	MOVQ R8, (SP)
+	MOVQ job_first+0(AX), R8
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R9
+	MOVQ job_weights+0(AX), R10
+	MOVQ R8, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
+	MOVQ    R8, R11
+	SHRQ    $0x03, R11
+	MOVQ    job_a+0(AX), R12
+	MOVQ    job_b+0(AX), R13
+	MOVBQZX (R12)(R11*1), R12
+	MOVBQZX (R13)(R11*1), R13
+	XORQ    R12, R13
 	MOVQ    R8, R11
 	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	SHRXQ   R11, R12, R12
+	ANDQ    $0x01, R12
+	BTQ     R11, R13
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R11
+	LEAQ    (R10)(R11*8), R10
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y4
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X5
-	VPBROADCASTD X5, Y5
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R12*8), Y0
+	DECQ         R12
+	XORB         (CX), R12
+	MOVQ         job_k+0(AX), R11
+	BZHIQ        R11, R12, R12
+	VMOVD        R12, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         job_laneBytes+0(AX), R11
+	IMULQ        R8, R11
+	ADDQ         job_inputs+0(AX), R11
+	XORQ         R12, R12
 
 unit:
-	VPSLLD $0x1f, Y5, Y6
-	VPSRAD $0x1f, Y6, Y6
-	VPSRLD $0x01, Y5, Y5
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Y1, Y2
+	VPSRAD $0x1f, Y2, Y2
+	VPSRLD $0x01, Y1, Y1
+	MOVQ   job_valid+0(AX), R13
+	XORQ   R14, R14
 
 block:
-	VMOVDQU (R9)(R12*8), Y7
-	VPAND   (R11)(R12*8), Y6, Y8
-	VMOVDQU (DI), Y9
-	VPXOR   Y9, Y4, Y10
-	VPXOR   Y7, Y10, Y7
-	VMOVDQU 160(DI), Y10
-	VPANDN  Y10, Y7, Y11
-	VMOVDQU 128(DI), Y12
-	VPOR    Y3, Y12, Y13
-	VPAND   Y11, Y13, Y11
-	VPOR    Y12, Y10, Y10
-	VMOVDQU 96(DI), Y12
-	VPOR    Y2, Y12, Y13
-	VPAND   Y11, Y13, Y11
-	VPOR    Y12, Y10, Y10
-	VMOVDQU 64(DI), Y12
-	VPOR    Y1, Y12, Y13
-	VPAND   Y11, Y13, Y11
-	VPOR    Y12, Y10, Y10
-	VMOVDQU 32(DI), Y12
-	VPOR    Y0, Y12, Y13
-	VPAND   Y11, Y13, Y11
-	VPANDN  Y8, Y11, Y8
-	VPOR    Y12, Y10, Y11
-	VPAND   Y7, Y11, Y11
-	VPXOR   Y12, Y9, Y12
-	VPOR    Y10, Y12, Y10
-	VPANDN  Y7, Y10, Y7
-	VPAND   Y8, Y7, Y7
-	VPXOR   Y9, Y7, Y9
-	VMOVDQU Y9, (DI)
-	VPXOR   32(DI), Y8, Y7
-	VMOVDQU Y7, 32(DI)
-	VPXOR   Y11, Y7, Y7
-	VPANDN  Y8, Y7, Y8
-	VPXOR   64(DI), Y8, Y7
-	VMOVDQU Y7, 64(DI)
-	VPXOR   Y11, Y7, Y7
-	VPANDN  Y8, Y7, Y8
-	VPXOR   96(DI), Y8, Y7
-	VMOVDQU Y7, 96(DI)
-	VPXOR   Y11, Y7, Y7
-	VPANDN  Y8, Y7, Y8
-	VPXOR   128(DI), Y8, Y7
-	VMOVDQU Y7, 128(DI)
-	VPXOR   Y11, Y7, Y7
-	VPANDN  Y8, Y7, Y8
-	VPXOR   160(DI), Y8, Y7
-	VMOVDQU Y7, 160(DI)
-	ADDQ    $0x000000c0, DI
-	ADDQ    $0x04, R12
-	CMPQ    R12, job_valid+8(AX)
+	VMOVDQU (R11)(R14*8), Y3
+	VPAND   (R13)(R14*8), Y2, Y4
+	VMOVDQU 32(R10), Y5
+	VMOVDQU 64(R10), Y6
+	VMOVDQU 96(R10), Y7
+	VMOVDQU 128(R10), Y8
+	VMOVDQU 160(R10), Y9
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (R10), Y3, Y10
+	VPOR    Y6, Y5, Y11
+	VPOR    Y8, Y7, Y12
+	VPOR    Y11, Y12, Y11
+	VPOR    Y9, Y11, Y11
+	VPAND   Y11, Y10, Y10
+	VPXOR   Y10, Y3, Y3
+	VMOVDQU Y3, (R10)
+	VPANDN  Y9, Y10, Y3
+	VPAND   (R10)(DX*1), Y3, Y3
+	VPAND   (R10)(BX*1), Y3, Y3
+	VPAND   (R10)(SI*1), Y3, Y3
+	VPAND   (R10)(DI*1), Y3, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(R10)
+	VPXOR   Y10, Y5, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y6, Y4, Y3
+	VMOVDQU Y3, 64(R10)
+	VPXOR   Y10, Y6, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y7, Y4, Y3
+	VMOVDQU Y3, 96(R10)
+	VPXOR   Y10, Y7, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y8, Y4, Y3
+	VMOVDQU Y3, 128(R10)
+	VPXOR   Y10, Y8, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y9, Y4, Y3
+	VMOVDQU Y3, 160(R10)
+	ADDQ    $0x000000c0, R10
+	ADDQ    $0x04, R14
+	CMPQ    R14, job_valid+8(AX)
 	JB      block
-	ADDQ    job_unitBytes+0(AX), R9
-	ADDQ    $0x01, R10
-	CMPQ    R10, job_k+0(AX)
+	ADDQ    job_unitBytes+0(AX), R11
+	ADDQ    $0x01, R12
+	CMPQ    R12, job_k+0(AX)
 	JB      unit
 
 done:
 	INCQ CX
 	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	DECQ R9
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R8
+	ADDQ job_roundStep+0(AX), R8
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Wide6(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide6(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide6(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -1613,38 +1608,39 @@ TEXT ·evaluateAVX2Wide6(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+64(SB), Y6
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y9
-	VPXOR        (R8), Y9, Y9
-	VPAND        (R13)(R14*8), Y9, Y9
-	VPXOR        32(R8), Y9, Y10
+	VMOVDQU      (R9)(R12*8), Y9
+	VPXOR        (DI), Y9, Y9
+	VPAND        (R11)(R12*8), Y9, Y9
+	VPXOR        32(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y11
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y2, Y10
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPADDB       Y11, Y10, Y10
-	VPXOR        64(R8), Y9, Y11
+	VPXOR        64(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y3, Y11
@@ -1652,7 +1648,7 @@ block:
 	VPSHUFB      Y12, Y3, Y12
 	VPADDB       Y12, Y11, Y11
 	VPADDB       Y10, Y11, Y11
-	VPXOR        96(R8), Y9, Y10
+	VPXOR        96(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y12
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y4, Y10
@@ -1660,7 +1656,7 @@ block:
 	VPSHUFB      Y12, Y4, Y12
 	VPADDB       Y12, Y10, Y10
 	VPADDB       Y11, Y10, Y10
-	VPXOR        128(R8), Y9, Y11
+	VPXOR        128(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y5, Y11
@@ -1668,7 +1664,7 @@ block:
 	VPSHUFB      Y12, Y5, Y12
 	VPADDB       Y12, Y11, Y11
 	VPADDB       Y10, Y11, Y11
-	VPXOR        160(R8), Y9, Y10
+	VPXOR        160(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y12
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y6, Y10
@@ -1677,7 +1673,7 @@ block:
 	VPADDB       Y12, Y10, Y10
 	VPADDB       Y11, Y10, Y10
 	VPSADBW      Y0, Y10, Y10
-	VPXOR        192(R8), Y9, Y11
+	VPXOR        192(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
@@ -1696,11 +1692,11 @@ block:
 	VPSADBW      Y0, Y9, Y9
 	VPADDQ       Y11, Y7, Y7
 	VPADDQ       Y9, Y8, Y8
-	ADDQ         $0x000000e0, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x000000e0, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y8, Y7, Y7
 	VPSLLQ       $0x06, Y8, Y8
 	VPSUBQ       Y8, Y7, Y7
@@ -1708,176 +1704,166 @@ block:
 	VPADDQ       X8, X7, X7
 	VPSHUFD      $0x4e, X7, X8
 	VPADDQ       X8, X7, X7
-	VMOVQ        X7, R13
+	VMOVQ        X7, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide6(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide6(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	VPBROADCASTQ job_notL+24(AX), Y3
-	VPBROADCASTQ job_notL+32(AX), Y4
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Wide6(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_planesOfL+24(AX), DI
+	MOVQ job_planesOfL+32(AX), R8
+	MOVQ job_rounds+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ job_first+0(AX), R9
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R10
+	MOVQ job_weights+0(AX), R11
+	MOVQ R9, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R9, R12
+	SHRQ    $0x03, R12
+	MOVQ    job_a+0(AX), R13
+	MOVQ    job_b+0(AX), R14
+	MOVBQZX (R13)(R12*1), R13
+	MOVBQZX (R14)(R12*1), R14
+	XORQ    R13, R14
+	MOVQ    R9, R12
+	ANDQ    $0x07, R12
+	SHRXQ   R12, R13, R13
+	ANDQ    $0x01, R13
+	BTQ     R12, R14
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R12
+	LEAQ    (R11)(R12*8), R11
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y5
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X6
-	VPBROADCASTD X6, Y6
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R13*8), Y0
+	DECQ         R13
+	XORB         (CX), R13
+	MOVQ         job_k+0(AX), R12
+	BZHIQ        R12, R13, R13
+	VMOVD        R13, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         job_laneBytes+0(AX), R12
+	IMULQ        R9, R12
+	ADDQ         job_inputs+0(AX), R12
+	XORQ         R13, R13
 
 unit:
-	VPSLLD $0x1f, Y6, Y7
-	VPSRAD $0x1f, Y7, Y7
-	VPSRLD $0x01, Y6, Y6
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Y1, Y2
+	VPSRAD $0x1f, Y2, Y2
+	VPSRLD $0x01, Y1, Y1
+	MOVQ   job_valid+0(AX), R14
+	XORQ   R15, R15
 
 block:
-	VMOVDQU (R9)(R12*8), Y8
-	VPAND   (R11)(R12*8), Y7, Y9
-	VMOVDQU (DI), Y10
-	VPXOR   Y10, Y5, Y11
-	VPXOR   Y8, Y11, Y8
-	VMOVDQU 192(DI), Y11
-	VPANDN  Y11, Y8, Y12
-	VMOVDQU 160(DI), Y13
-	VPOR    Y4, Y13, Y14
-	VPAND   Y12, Y14, Y12
-	VPOR    Y13, Y11, Y11
-	VMOVDQU 128(DI), Y13
-	VPOR    Y3, Y13, Y14
-	VPAND   Y12, Y14, Y12
-	VPOR    Y13, Y11, Y11
-	VMOVDQU 96(DI), Y13
-	VPOR    Y2, Y13, Y14
-	VPAND   Y12, Y14, Y12
-	VPOR    Y13, Y11, Y11
-	VMOVDQU 64(DI), Y13
-	VPOR    Y1, Y13, Y14
-	VPAND   Y12, Y14, Y12
-	VPOR    Y13, Y11, Y11
-	VMOVDQU 32(DI), Y13
-	VPOR    Y0, Y13, Y14
-	VPAND   Y12, Y14, Y12
-	VPANDN  Y9, Y12, Y9
-	VPOR    Y13, Y11, Y12
-	VPAND   Y8, Y12, Y12
-	VPXOR   Y13, Y10, Y13
-	VPOR    Y11, Y13, Y11
-	VPANDN  Y8, Y11, Y8
-	VPAND   Y9, Y8, Y8
-	VPXOR   Y10, Y8, Y10
-	VMOVDQU Y10, (DI)
-	VPXOR   32(DI), Y9, Y8
-	VMOVDQU Y8, 32(DI)
-	VPXOR   Y12, Y8, Y8
-	VPANDN  Y9, Y8, Y9
-	VPXOR   64(DI), Y9, Y8
-	VMOVDQU Y8, 64(DI)
-	VPXOR   Y12, Y8, Y8
-	VPANDN  Y9, Y8, Y9
-	VPXOR   96(DI), Y9, Y8
-	VMOVDQU Y8, 96(DI)
-	VPXOR   Y12, Y8, Y8
-	VPANDN  Y9, Y8, Y9
-	VPXOR   128(DI), Y9, Y8
-	VMOVDQU Y8, 128(DI)
-	VPXOR   Y12, Y8, Y8
-	VPANDN  Y9, Y8, Y9
-	VPXOR   160(DI), Y9, Y8
-	VMOVDQU Y8, 160(DI)
-	VPXOR   Y12, Y8, Y8
-	VPANDN  Y9, Y8, Y9
-	VPXOR   192(DI), Y9, Y8
-	VMOVDQU Y8, 192(DI)
-	ADDQ    $0x000000e0, DI
-	ADDQ    $0x04, R12
-	CMPQ    R12, job_valid+8(AX)
+	VMOVDQU (R12)(R15*8), Y3
+	VPAND   (R14)(R15*8), Y2, Y4
+	VMOVDQU 32(R11), Y5
+	VMOVDQU 64(R11), Y6
+	VMOVDQU 96(R11), Y7
+	VMOVDQU 128(R11), Y8
+	VMOVDQU 160(R11), Y9
+	VMOVDQU 192(R11), Y10
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (R11), Y3, Y11
+	VPOR    Y6, Y5, Y12
+	VPOR    Y8, Y7, Y13
+	VPOR    Y12, Y13, Y12
+	VPOR    Y10, Y9, Y13
+	VPOR    Y12, Y13, Y12
+	VPAND   Y12, Y11, Y11
+	VPXOR   Y11, Y3, Y3
+	VMOVDQU Y3, (R11)
+	VPANDN  Y10, Y11, Y3
+	VPAND   (R11)(DX*1), Y3, Y3
+	VPAND   (R11)(BX*1), Y3, Y3
+	VPAND   (R11)(SI*1), Y3, Y3
+	VPAND   (R11)(DI*1), Y3, Y3
+	VPAND   (R11)(R8*1), Y3, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(R11)
+	VPXOR   Y11, Y5, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y6, Y4, Y3
+	VMOVDQU Y3, 64(R11)
+	VPXOR   Y11, Y6, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y7, Y4, Y3
+	VMOVDQU Y3, 96(R11)
+	VPXOR   Y11, Y7, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y8, Y4, Y3
+	VMOVDQU Y3, 128(R11)
+	VPXOR   Y11, Y8, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y9, Y4, Y3
+	VMOVDQU Y3, 160(R11)
+	VPXOR   Y11, Y9, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y10, Y4, Y3
+	VMOVDQU Y3, 192(R11)
+	ADDQ    $0x000000e0, R11
+	ADDQ    $0x04, R15
+	CMPQ    R15, job_valid+8(AX)
 	JB      block
-	ADDQ    job_unitBytes+0(AX), R9
-	ADDQ    $0x01, R10
-	CMPQ    R10, job_k+0(AX)
+	ADDQ    job_unitBytes+0(AX), R12
+	ADDQ    $0x01, R13
+	CMPQ    R13, job_k+0(AX)
 	JB      unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R9
+	DECQ R10
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R9
+	ADDQ job_roundStep+0(AX), R9
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Wide7(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Wide7(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Wide7(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
 	VPXOR          X0, X0, X0
@@ -1889,38 +1875,39 @@ TEXT ·evaluateAVX2Wide7(SB), NOSPLIT, $0-8
 	VBROADCASTI128 nibbleCounts<>+64(SB), Y6
 	MOVQ           job_fields+0(AX), DX
 	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
+	MOVQ           BX, (SP)
+	MOVQ           job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU      (R11)(R14*8), Y9
-	VPXOR        (R8), Y9, Y9
-	VPAND        (R13)(R14*8), Y9, Y9
-	VPXOR        32(R8), Y9, Y10
+	VMOVDQU      (R9)(R12*8), Y9
+	VPXOR        (DI), Y9, Y9
+	VPAND        (R11)(R12*8), Y9, Y9
+	VPXOR        32(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y11
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y2, Y10
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPADDB       Y11, Y10, Y10
-	VPXOR        64(R8), Y9, Y11
+	VPXOR        64(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y3, Y11
@@ -1928,7 +1915,7 @@ block:
 	VPSHUFB      Y12, Y3, Y12
 	VPADDB       Y12, Y11, Y11
 	VPADDB       Y10, Y11, Y11
-	VPXOR        96(R8), Y9, Y10
+	VPXOR        96(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y12
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y4, Y10
@@ -1936,7 +1923,7 @@ block:
 	VPSHUFB      Y12, Y4, Y12
 	VPADDB       Y12, Y10, Y10
 	VPADDB       Y11, Y10, Y10
-	VPXOR        128(R8), Y9, Y11
+	VPXOR        128(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y5, Y11
@@ -1944,7 +1931,7 @@ block:
 	VPSHUFB      Y12, Y5, Y12
 	VPADDB       Y12, Y11, Y11
 	VPADDB       Y10, Y11, Y11
-	VPXOR        160(R8), Y9, Y10
+	VPXOR        160(DI), Y9, Y10
 	VPSRLW       $0x04, Y10, Y12
 	VPAND        Y1, Y10, Y10
 	VPSHUFB      Y10, Y6, Y10
@@ -1953,14 +1940,14 @@ block:
 	VPADDB       Y12, Y10, Y10
 	VPADDB       Y11, Y10, Y10
 	VPSADBW      Y0, Y10, Y10
-	VPXOR        192(R8), Y9, Y11
+	VPXOR        192(DI), Y9, Y11
 	VPSRLW       $0x04, Y11, Y12
 	VPAND        Y1, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPAND        Y1, Y12, Y12
 	VPSHUFB      Y12, Y2, Y12
 	VPADDB       Y12, Y11, Y11
-	VPXOR        224(R8), Y9, Y12
+	VPXOR        224(DI), Y9, Y12
 	VPSRLW       $0x04, Y12, Y13
 	VPAND        Y1, Y12, Y12
 	VPSHUFB      Y12, Y3, Y12
@@ -1980,11 +1967,11 @@ block:
 	VPSADBW      Y0, Y9, Y9
 	VPADDQ       Y12, Y7, Y7
 	VPADDQ       Y9, Y8, Y8
-	ADDQ         $0x00000100, R8
-	ADDQ         $0x04, R14
-	CMPQ         R14, job_valid+8(AX)
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_valid+8(AX)
 	JB           block
-	ADDQ         job_unitBytes+0(AX), R11
+	ADDQ         job_unitBytes+0(AX), R9
 	VPADDQ       Y8, Y7, Y7
 	VPSLLQ       $0x07, Y8, Y8
 	VPSUBQ       Y8, Y7, Y7
@@ -1992,501 +1979,489 @@ block:
 	VPADDQ       X8, X7, X7
 	VPSHUFD      $0x4e, X7, X8
 	VPADDQ       X8, X7, X7
-	VMOVQ        X7, R13
+	VMOVQ        X7, R11
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	MOVL         R13, (DX)(R12*4)
+	MOVL         R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Wide7(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Wide7(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	VPBROADCASTQ job_notL+24(AX), Y3
-	VPBROADCASTQ job_notL+32(AX), Y4
-	VPBROADCASTQ job_notL+40(AX), Y5
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Wide7(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_planesOfL+24(AX), DI
+	MOVQ job_planesOfL+32(AX), R8
+	MOVQ job_planesOfL+40(AX), R9
+	MOVQ job_rounds+0(AX), R10
+	MOVQ R10, (SP)
+	MOVQ job_first+0(AX), R10
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R11
+	MOVQ job_weights+0(AX), R12
+	MOVQ R10, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R10, R13
+	SHRQ    $0x03, R13
+	MOVQ    job_a+0(AX), R14
+	MOVQ    job_b+0(AX), R15
+	MOVBQZX (R14)(R13*1), R14
+	MOVBQZX (R15)(R13*1), R15
+	XORQ    R14, R15
+	MOVQ    R10, R13
+	ANDQ    $0x07, R13
+	SHRXQ   R13, R14, R14
+	ANDQ    $0x01, R14
+	BTQ     R13, R15
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R13
+	LEAQ    (R12)(R13*8), R12
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y6
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X7
-	VPBROADCASTD X7, Y7
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R14*8), Y0
+	DECQ         R14
+	XORB         (CX), R14
+	MOVQ         job_k+0(AX), R13
+	BZHIQ        R13, R14, R14
+	VMOVD        R14, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         job_laneBytes+0(AX), R13
+	IMULQ        R10, R13
+	ADDQ         job_inputs+0(AX), R13
+	XORQ         R14, R14
 
 unit:
-	VPSLLD $0x1f, Y7, Y8
-	VPSRAD $0x1f, Y8, Y8
-	VPSRLD $0x01, Y7, Y7
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Y1, Y2
+	VPSRAD $0x1f, Y2, Y2
+	VPSRLD $0x01, Y1, Y1
+	MOVQ   job_valid+0(AX), R15
+	XORQ   BP, BP
 
 block:
-	VMOVDQU (R9)(R12*8), Y9
-	VPAND   (R11)(R12*8), Y8, Y10
-	VMOVDQU (DI), Y11
-	VPXOR   Y11, Y6, Y12
-	VPXOR   Y9, Y12, Y9
-	VMOVDQU 224(DI), Y12
-	VPANDN  Y12, Y9, Y13
-	VMOVDQU 192(DI), Y14
-	VPOR    Y5, Y14, Y15
-	VPAND   Y13, Y15, Y13
-	VPOR    Y14, Y12, Y12
-	VMOVDQU 160(DI), Y14
-	VPOR    Y4, Y14, Y15
-	VPAND   Y13, Y15, Y13
-	VPOR    Y14, Y12, Y12
-	VMOVDQU 128(DI), Y14
-	VPOR    Y3, Y14, Y15
-	VPAND   Y13, Y15, Y13
-	VPOR    Y14, Y12, Y12
-	VMOVDQU 96(DI), Y14
-	VPOR    Y2, Y14, Y15
-	VPAND   Y13, Y15, Y13
-	VPOR    Y14, Y12, Y12
-	VMOVDQU 64(DI), Y14
-	VPOR    Y1, Y14, Y15
-	VPAND   Y13, Y15, Y13
-	VPOR    Y14, Y12, Y12
-	VMOVDQU 32(DI), Y14
-	VPOR    Y0, Y14, Y15
-	VPAND   Y13, Y15, Y13
-	VPANDN  Y10, Y13, Y10
-	VPOR    Y14, Y12, Y13
-	VPAND   Y9, Y13, Y13
-	VPXOR   Y14, Y11, Y14
-	VPOR    Y12, Y14, Y12
-	VPANDN  Y9, Y12, Y9
-	VPAND   Y10, Y9, Y9
-	VPXOR   Y11, Y9, Y11
-	VMOVDQU Y11, (DI)
-	VPXOR   32(DI), Y10, Y9
-	VMOVDQU Y9, 32(DI)
-	VPXOR   Y13, Y9, Y9
-	VPANDN  Y10, Y9, Y10
-	VPXOR   64(DI), Y10, Y9
-	VMOVDQU Y9, 64(DI)
-	VPXOR   Y13, Y9, Y9
-	VPANDN  Y10, Y9, Y10
-	VPXOR   96(DI), Y10, Y9
-	VMOVDQU Y9, 96(DI)
-	VPXOR   Y13, Y9, Y9
-	VPANDN  Y10, Y9, Y10
-	VPXOR   128(DI), Y10, Y9
-	VMOVDQU Y9, 128(DI)
-	VPXOR   Y13, Y9, Y9
-	VPANDN  Y10, Y9, Y10
-	VPXOR   160(DI), Y10, Y9
-	VMOVDQU Y9, 160(DI)
-	VPXOR   Y13, Y9, Y9
-	VPANDN  Y10, Y9, Y10
-	VPXOR   192(DI), Y10, Y9
-	VMOVDQU Y9, 192(DI)
-	VPXOR   Y13, Y9, Y9
-	VPANDN  Y10, Y9, Y10
-	VPXOR   224(DI), Y10, Y9
-	VMOVDQU Y9, 224(DI)
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x04, R12
-	CMPQ    R12, job_valid+8(AX)
+	VMOVDQU (R13)(BP*8), Y3
+	VPAND   (R15)(BP*8), Y2, Y4
+	VMOVDQU 32(R12), Y5
+	VMOVDQU 64(R12), Y6
+	VMOVDQU 96(R12), Y7
+	VMOVDQU 128(R12), Y8
+	VMOVDQU 160(R12), Y9
+	VMOVDQU 192(R12), Y10
+	VMOVDQU 224(R12), Y11
+	VPXOR   Y0, Y3, Y3
+	VPXOR   (R12), Y3, Y12
+	VPOR    Y6, Y5, Y13
+	VPOR    Y8, Y7, Y14
+	VPOR    Y13, Y14, Y13
+	VPOR    Y10, Y9, Y14
+	VPOR    Y13, Y14, Y13
+	VPOR    Y11, Y13, Y13
+	VPAND   Y13, Y12, Y12
+	VPXOR   Y12, Y3, Y3
+	VMOVDQU Y3, (R12)
+	VPANDN  Y11, Y12, Y3
+	VPAND   (R12)(DX*1), Y3, Y3
+	VPAND   (R12)(BX*1), Y3, Y3
+	VPAND   (R12)(SI*1), Y3, Y3
+	VPAND   (R12)(DI*1), Y3, Y3
+	VPAND   (R12)(R8*1), Y3, Y3
+	VPAND   (R12)(R9*1), Y3, Y3
+	VPANDN  Y4, Y3, Y4
+	VPXOR   Y5, Y4, Y3
+	VMOVDQU Y3, 32(R12)
+	VPXOR   Y12, Y5, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y6, Y4, Y3
+	VMOVDQU Y3, 64(R12)
+	VPXOR   Y12, Y6, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y7, Y4, Y3
+	VMOVDQU Y3, 96(R12)
+	VPXOR   Y12, Y7, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y8, Y4, Y3
+	VMOVDQU Y3, 128(R12)
+	VPXOR   Y12, Y8, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y9, Y4, Y3
+	VMOVDQU Y3, 160(R12)
+	VPXOR   Y12, Y9, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y10, Y4, Y3
+	VMOVDQU Y3, 192(R12)
+	VPXOR   Y12, Y10, Y3
+	VPAND   Y4, Y3, Y4
+	VPXOR   Y11, Y4, Y3
+	VMOVDQU Y3, 224(R12)
+	ADDQ    $0x00000100, R12
+	ADDQ    $0x04, BP
+	CMPQ    BP, job_valid+8(AX)
 	JB      block
-	ADDQ    job_unitBytes+0(AX), R9
-	ADDQ    $0x01, R10
-	CMPQ    R10, job_k+0(AX)
+	ADDQ    job_unitBytes+0(AX), R13
+	ADDQ    $0x01, R14
+	CMPQ    R14, job_k+0(AX)
 	JB      unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R10
+	DECQ R11
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R10
+	ADDQ job_roundStep+0(AX), R10
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Narrow1(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow1(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Narrow1(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
 	MOVQ           job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X3
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y3, Y3
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y3, Y3
-	VPAND       (R13), Y3, Y3
-	VPXOR       32(R8), Y3, Y4
-	VPSRLW      $0x04, Y4, Y5
-	VPAND       Y1, Y4, Y4
-	VPSHUFB     Y4, Y2, Y4
-	VPAND       Y1, Y5, Y5
-	VPSHUFB     Y5, Y2, Y5
-	VPADDB      Y5, Y4, Y4
-	VPSADBW     Y0, Y4, Y4
-	VPSRLW      $0x04, Y3, Y5
-	VPAND       Y1, Y3, Y3
-	VPSHUFB     Y3, Y2, Y3
-	VPAND       Y1, Y5, Y5
-	VPSHUFB     Y5, Y2, Y5
-	VPADDB      Y5, Y3, Y3
-	VPSADBW     Y0, Y3, Y3
+	VMOVDQU     (R10), X4
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y4, Y4
+	ADDQ        DX, R10
+	VPXOR       (R8), Y4, Y4
+	VPAND       Y0, Y4, Y4
+	VPXOR       32(R8), Y4, Y5
+	VPSRLW      $0x04, Y5, Y6
+	VPAND       Y2, Y5, Y5
+	VPSHUFB     Y5, Y3, Y5
+	VPAND       Y2, Y6, Y6
+	VPSHUFB     Y6, Y3, Y6
+	VPADDB      Y6, Y5, Y5
+	VPSADBW     Y1, Y5, Y5
+	VPSRLW      $0x04, Y4, Y6
+	VPAND       Y2, Y4, Y4
+	VPSHUFB     Y4, Y3, Y4
+	VPAND       Y2, Y6, Y6
+	VPSHUFB     Y6, Y3, Y6
+	VPADDB      Y6, Y4, Y4
+	VPSADBW     Y1, Y4, Y4
 	ADDQ        $0x00000040, R8
-	VPADDQ      Y3, Y4, Y4
-	VPSLLQ      $0x01, Y3, Y3
-	VPSUBQ      Y3, Y4, Y4
-	VPSHUFD     $0x4e, Y4, Y5
-	VPADDQ      Y5, Y4, Y4
+	VPADDQ      Y4, Y5, Y5
+	VPSLLQ      $0x01, Y4, Y4
+	VPSUBQ      Y4, Y5, Y5
+	VPSHUFD     $0x4e, Y5, Y6
+	VPADDQ      Y6, Y5, Y5
 	CMPB        job_keepFields+0(AX), $0x00
 	JE          kept
-	VMOVDQU     unitFields<>+0(SB), Y5
-	VPERMD      Y4, Y5, Y5
-	VMOVDQU     X5, (DX)(R12*4)
+	VMOVDQU     unitFields<>+0(SB), Y6
+	VPERMD      Y5, Y6, Y6
+	VMOVDQU     X6, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ  Y0, Y4, Y4
-	VMOVMSKPD Y4, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
+	VPCMPGTQ  Y1, Y5, Y5
+	VMOVMSKPD Y5, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
 	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
 	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
+	ADDQ      job_laneStep+0(AX), SI
 	DECQ      DI
 	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
 	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
+	DECQ      (SP)
 	JNZ       round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Narrow1(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow1(SB), NOSPLIT, $0-8
-	MOVQ j+0(FP), AX
-	MOVQ job_hidden+0(AX), CX
-	MOVQ job_rounds+0(AX), DX
-	MOVQ job_first+0(AX), BX
+TEXT ·learnAVX2Narrow1(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_rounds+0(AX), BX
+	MOVQ    BX, (SP)
+	MOVQ    job_first+0(AX), BX
 
 round:
 	MOVQ job_lanes+0(AX), SI
 	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ BX, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
+	MOVQ    BX, R8
+	SHRQ    $0x03, R8
+	MOVQ    job_a+0(AX), R9
+	MOVQ    job_b+0(AX), R10
+	MOVBQZX (R9)(R8*1), R9
+	MOVBQZX (R10)(R8*1), R10
+	XORQ    R9, R10
+	MOVQ    BX, R8
+	ANDQ    $0x07, R8
+	SHRXQ   R8, R9, R9
 	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
-	JMP     done
-
-agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y0
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
-
-unit:
-	VPSLLVD     unitShifts<>+0(SB), Y1, Y2
-	VPSRAD      $0x1f, Y2, Y2
-	VPSRLD      $0x02, Y1, Y1
-	MOVQ        job_unitBytes+0(AX), R11
-	VMOVDQU     (R9), X3
-	ADDQ        R11, R9
-	VINSERTI128 $0x01, (R9), Y3, Y3
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y2, Y2
-	VMOVDQU     (DI), Y5
-	VPXOR       Y5, Y0, Y6
-	VPXOR       Y3, Y6, Y3
-	VMOVDQU     32(DI), Y6
-	VPANDN      Y6, Y3, Y7
-	VPANDN      Y2, Y7, Y2
-	VPXOR       X4, X4, X4
-	VPOR        Y6, Y4, Y7
-	VPAND       Y3, Y7, Y7
-	VPXOR       Y6, Y5, Y6
-	VPOR        Y4, Y6, Y4
-	VPANDN      Y3, Y4, Y6
-	VPAND       Y2, Y6, Y6
-	VPXOR       Y5, Y6, Y5
-	VMOVDQU     Y5, (DI)
-	VPXOR       32(DI), Y2, Y2
-	VMOVDQU     Y2, 32(DI)
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x02, R10
-	CMPQ        R10, job_k+0(AX)
-	JB          unit
-
-done:
-	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
-	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
-	JNZ  round
-	VZEROUPPER
-	RET
-
-// func evaluateAVX2Narrow2(j *byte)
-// Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow2(SB), NOSPLIT, $0-8
-	MOVQ           j+0(FP), AX
-	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
-
-round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
-
-lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
-
-unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X4
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y4, Y4
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y4, Y4
-	VPAND       (R13), Y4, Y4
-	VPXOR       32(R8), Y4, Y5
-	VPSRLW      $0x04, Y5, Y6
-	VPAND       Y1, Y5, Y5
-	VPSHUFB     Y5, Y2, Y5
-	VPAND       Y1, Y6, Y6
-	VPSHUFB     Y6, Y2, Y6
-	VPADDB      Y6, Y5, Y5
-	VPXOR       64(R8), Y4, Y6
-	VPSRLW      $0x04, Y6, Y7
-	VPAND       Y1, Y6, Y6
-	VPSHUFB     Y6, Y3, Y6
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y3, Y7
-	VPADDB      Y7, Y6, Y6
-	VPADDB      Y5, Y6, Y6
-	VPSADBW     Y0, Y6, Y6
-	VPSRLW      $0x04, Y4, Y5
-	VPAND       Y1, Y4, Y4
-	VPSHUFB     Y4, Y2, Y4
-	VPAND       Y1, Y5, Y5
-	VPSHUFB     Y5, Y2, Y5
-	VPADDB      Y5, Y4, Y4
-	VPSADBW     Y0, Y4, Y4
-	ADDQ        $0x00000060, R8
-	VPADDQ      Y4, Y6, Y6
-	VPSLLQ      $0x02, Y4, Y4
-	VPSUBQ      Y4, Y6, Y6
-	VPSHUFD     $0x4e, Y6, Y5
-	VPADDQ      Y5, Y6, Y6
-	CMPB        job_keepFields+0(AX), $0x00
-	JE          kept
-	VMOVDQU     unitFields<>+0(SB), Y5
-	VPERMD      Y6, Y5, Y5
-	VMOVDQU     X5, (DX)(R12*4)
-
-kept:
-	VPCMPGTQ  Y0, Y6, Y6
-	VMOVMSKPD Y6, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
-	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
-	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
-	DECQ      DI
-	JNZ       lane
-	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
-	JNZ       round
-	VZEROUPPER
-	RET
-
-// func learnAVX2Narrow2(j *byte)
-// Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow2(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
-
-round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
-
-lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	BTQ     R8, R10
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R8
+	LEAQ    (DI)(R8*8), DI
 	JMP     done
 
 agreed:
 	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y1
 	DECQ         R9
 	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
+	MOVQ         job_k+0(AX), R8
+	BZHIQ        R8, R9, R9
 	VMOVD        R9, X2
 	VPBROADCASTD X2, Y2
+	MOVQ         job_laneBytes+0(AX), R8
+	IMULQ        BX, R8
+	ADDQ         job_inputs+0(AX), R8
+	XORQ         R9, R9
+
+unit:
+	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
+	VPSRAD      $0x1f, Y3, Y3
+	VPSRLD      $0x02, Y2, Y2
+	VMOVDQU     (R8), X4
+	ADDQ        DX, R8
+	VINSERTI128 $0x01, (R8), Y4, Y4
+	ADDQ        DX, R8
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(DI), Y5
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (DI), Y4, Y6
+	VPAND       Y5, Y6, Y6
+	VPXOR       Y6, Y4, Y4
+	VMOVDQU     Y4, (DI)
+	VPANDN      Y5, Y6, Y6
+	VPANDN      Y3, Y6, Y3
+	VPXOR       Y5, Y3, Y3
+	VMOVDQU     Y3, 32(DI)
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x02, R9
+	CMPQ        R9, job_k+0(AX)
+	JB          unit
+
+done:
+	INCQ CX
+	ADDQ job_laneStep+0(AX), BX
+	DECQ SI
+	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), BX
+	ADDQ job_roundStep+0(AX), BX
+	DECQ (SP)
+	JNZ  round
+	VZEROUPPER
+	RET
+
+// func evaluateAVX2Narrow2(j *byte)
+// Requires: AVX, AVX2, BMI2
+TEXT ·evaluateAVX2Narrow2(SB), NOSPLIT, $16-8
+	MOVQ           j+0(FP), AX
+	MOVQ           job_hidden+0(AX), CX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	VBROADCASTI128 nibbleCounts<>+16(SB), Y4
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
+	MOVQ           job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
+
+unit:
+	VMOVDQU     (R10), X5
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y5, Y5
+	ADDQ        DX, R10
+	VPXOR       (R8), Y5, Y5
+	VPAND       Y0, Y5, Y5
+	VPXOR       32(R8), Y5, Y6
+	VPSRLW      $0x04, Y6, Y7
+	VPAND       Y2, Y6, Y6
+	VPSHUFB     Y6, Y3, Y6
+	VPAND       Y2, Y7, Y7
+	VPSHUFB     Y7, Y3, Y7
+	VPADDB      Y7, Y6, Y6
+	VPXOR       64(R8), Y5, Y7
+	VPSRLW      $0x04, Y7, Y8
+	VPAND       Y2, Y7, Y7
+	VPSHUFB     Y7, Y4, Y7
+	VPAND       Y2, Y8, Y8
+	VPSHUFB     Y8, Y4, Y8
+	VPADDB      Y8, Y7, Y7
+	VPADDB      Y6, Y7, Y7
+	VPSADBW     Y1, Y7, Y7
+	VPSRLW      $0x04, Y5, Y6
+	VPAND       Y2, Y5, Y5
+	VPSHUFB     Y5, Y3, Y5
+	VPAND       Y2, Y6, Y6
+	VPSHUFB     Y6, Y3, Y6
+	VPADDB      Y6, Y5, Y5
+	VPSADBW     Y1, Y5, Y5
+	ADDQ        $0x00000060, R8
+	VPADDQ      Y5, Y7, Y7
+	VPSLLQ      $0x02, Y5, Y5
+	VPSUBQ      Y5, Y7, Y7
+	VPSHUFD     $0x4e, Y7, Y6
+	VPADDQ      Y6, Y7, Y7
+	CMPB        job_keepFields+0(AX), $0x00
+	JE          kept
+	VMOVDQU     unitFields<>+0(SB), Y6
+	VPERMD      Y7, Y6, Y6
+	VMOVDQU     X6, (BX)(R11*4)
+
+kept:
+	VPCMPGTQ  Y1, Y7, Y7
+	VMOVMSKPD Y7, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
+	JB        unit
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
+	INCQ      CX
+	ADDQ      job_laneStep+0(AX), SI
+	DECQ      DI
+	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
+	ADDQ      job_roundStep+0(AX), SI
+	DECQ      (SP)
+	JNZ       round
+	VZEROUPPER
+	RET
+
+// func learnAVX2Narrow2(j *byte)
+// Requires: AVX, AVX2, BMI2
+TEXT ·learnAVX2Narrow2(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_planesOfL+0(AX), BX
+	MOVQ    job_rounds+0(AX), SI
+	MOVQ    SI, (SP)
+	MOVQ    job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	MOVQ    SI, R9
+	SHRQ    $0x03, R9
+	MOVQ    job_a+0(AX), R10
+	MOVQ    job_b+0(AX), R11
+	MOVBQZX (R10)(R9*1), R10
+	MOVBQZX (R11)(R9*1), R11
+	XORQ    R10, R11
+	MOVQ    SI, R9
+	ANDQ    $0x07, R9
+	SHRXQ   R9, R10, R10
+	ANDQ    $0x01, R10
+	BTQ     R9, R11
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R9
+	LEAQ    (R8)(R9*8), R8
+	JMP     done
+
+agreed:
+	VPBROADCASTQ job_reverse+0(AX)(R10*8), Y1
+	DECQ         R10
+	XORB         (CX), R10
+	MOVQ         job_k+0(AX), R9
+	BZHIQ        R9, R10, R10
+	VMOVD        R10, X2
+	VPBROADCASTD X2, Y2
 	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
+	IMULQ        SI, R9
 	ADDQ         job_inputs+0(AX), R9
 	XORQ         R10, R10
 
@@ -2494,839 +2469,334 @@ unit:
 	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
 	VPSRAD      $0x1f, Y3, Y3
 	VPSRLD      $0x02, Y2, Y2
-	MOVQ        job_unitBytes+0(AX), R11
 	VMOVDQU     (R9), X4
-	ADDQ        R11, R9
+	ADDQ        DX, R9
 	VINSERTI128 $0x01, (R9), Y4, Y4
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y3, Y3
-	VMOVDQU     (DI), Y5
-	VPXOR       Y5, Y1, Y6
-	VPXOR       Y4, Y6, Y4
-	VMOVDQU     64(DI), Y6
-	VPANDN      Y6, Y4, Y7
-	VMOVDQU     32(DI), Y8
-	VPOR        Y0, Y8, Y9
-	VPAND       Y7, Y9, Y7
-	VPANDN      Y3, Y7, Y3
-	VPOR        Y8, Y6, Y7
-	VPAND       Y4, Y7, Y7
-	VPXOR       Y8, Y5, Y8
-	VPOR        Y6, Y8, Y6
-	VPANDN      Y4, Y6, Y6
-	VPAND       Y3, Y6, Y6
-	VPXOR       Y5, Y6, Y5
-	VMOVDQU     Y5, (DI)
-	VPXOR       32(DI), Y3, Y5
-	VMOVDQU     Y5, 32(DI)
+	ADDQ        DX, R9
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(R8), Y5
+	VMOVDQU     64(R8), Y6
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (R8), Y4, Y7
+	VPOR        Y6, Y5, Y8
+	VPAND       Y8, Y7, Y7
+	VPXOR       Y7, Y4, Y4
+	VMOVDQU     Y4, (R8)
+	VPANDN      Y6, Y7, Y8
+	VPAND       (R8)(BX*1), Y8, Y8
+	VPANDN      Y3, Y8, Y3
+	VPXOR       Y5, Y3, Y8
+	VMOVDQU     Y8, 32(R8)
 	VPXOR       Y7, Y5, Y5
-	VPANDN      Y3, Y5, Y3
-	VPXOR       64(DI), Y3, Y3
-	VMOVDQU     Y3, 64(DI)
-	ADDQ        $0x00000060, DI
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y6, Y3, Y3
+	VMOVDQU     Y3, 64(R8)
+	ADDQ        $0x00000060, R8
 	ADDQ        $0x02, R10
 	CMPQ        R10, job_k+0(AX)
 	JB          unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), SI
+	DECQ DI
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), SI
+	ADDQ job_roundStep+0(AX), SI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Narrow3(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow3(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Narrow3(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
-	VBROADCASTI128 nibbleCounts<>+32(SB), Y4
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	VBROADCASTI128 nibbleCounts<>+16(SB), Y4
+	VBROADCASTI128 nibbleCounts<>+32(SB), Y5
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
 	MOVQ           job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X5
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y5, Y5
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y5, Y5
-	VPAND       (R13), Y5, Y5
-	VPXOR       32(R8), Y5, Y6
-	VPSRLW      $0x04, Y6, Y7
-	VPAND       Y1, Y6, Y6
-	VPSHUFB     Y6, Y2, Y6
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPADDB      Y7, Y6, Y6
-	VPXOR       64(R8), Y5, Y7
+	VMOVDQU     (R10), X6
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y6, Y6
+	ADDQ        DX, R10
+	VPXOR       (R8), Y6, Y6
+	VPAND       Y0, Y6, Y6
+	VPXOR       32(R8), Y6, Y7
 	VPSRLW      $0x04, Y7, Y8
-	VPAND       Y1, Y7, Y7
+	VPAND       Y2, Y7, Y7
 	VPSHUFB     Y7, Y3, Y7
-	VPAND       Y1, Y8, Y8
+	VPAND       Y2, Y8, Y8
 	VPSHUFB     Y8, Y3, Y8
 	VPADDB      Y8, Y7, Y7
-	VPADDB      Y6, Y7, Y7
-	VPXOR       96(R8), Y5, Y6
-	VPSRLW      $0x04, Y6, Y8
-	VPAND       Y1, Y6, Y6
-	VPSHUFB     Y6, Y4, Y6
-	VPAND       Y1, Y8, Y8
+	VPXOR       64(R8), Y6, Y8
+	VPSRLW      $0x04, Y8, Y9
+	VPAND       Y2, Y8, Y8
 	VPSHUFB     Y8, Y4, Y8
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y4, Y9
+	VPADDB      Y9, Y8, Y8
+	VPADDB      Y7, Y8, Y8
+	VPXOR       96(R8), Y6, Y7
+	VPSRLW      $0x04, Y7, Y9
+	VPAND       Y2, Y7, Y7
+	VPSHUFB     Y7, Y5, Y7
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y5, Y9
+	VPADDB      Y9, Y7, Y7
+	VPADDB      Y8, Y7, Y7
+	VPSADBW     Y1, Y7, Y7
+	VPSRLW      $0x04, Y6, Y8
+	VPAND       Y2, Y6, Y6
+	VPSHUFB     Y6, Y3, Y6
+	VPAND       Y2, Y8, Y8
+	VPSHUFB     Y8, Y3, Y8
 	VPADDB      Y8, Y6, Y6
-	VPADDB      Y7, Y6, Y6
-	VPSADBW     Y0, Y6, Y6
-	VPSRLW      $0x04, Y5, Y7
-	VPAND       Y1, Y5, Y5
-	VPSHUFB     Y5, Y2, Y5
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPADDB      Y7, Y5, Y5
-	VPSADBW     Y0, Y5, Y5
+	VPSADBW     Y1, Y6, Y6
 	ADDQ        $0x00000080, R8
-	VPADDQ      Y5, Y6, Y6
-	VPSLLQ      $0x03, Y5, Y5
-	VPSUBQ      Y5, Y6, Y6
-	VPSHUFD     $0x4e, Y6, Y7
-	VPADDQ      Y7, Y6, Y6
+	VPADDQ      Y6, Y7, Y7
+	VPSLLQ      $0x03, Y6, Y6
+	VPSUBQ      Y6, Y7, Y7
+	VPSHUFD     $0x4e, Y7, Y8
+	VPADDQ      Y8, Y7, Y7
 	CMPB        job_keepFields+0(AX), $0x00
 	JE          kept
-	VMOVDQU     unitFields<>+0(SB), Y7
-	VPERMD      Y6, Y7, Y7
-	VMOVDQU     X7, (DX)(R12*4)
+	VMOVDQU     unitFields<>+0(SB), Y8
+	VPERMD      Y7, Y8, Y8
+	VMOVDQU     X8, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ  Y0, Y6, Y6
-	VMOVMSKPD Y6, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
+	VPCMPGTQ  Y1, Y7, Y7
+	VMOVMSKPD Y7, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
 	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
 	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
+	ADDQ      job_laneStep+0(AX), SI
 	DECQ      DI
 	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
 	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
+	DECQ      (SP)
 	JNZ       round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Narrow3(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow3(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Narrow3(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_planesOfL+0(AX), BX
+	MOVQ    job_planesOfL+8(AX), SI
+	MOVQ    job_rounds+0(AX), DI
+	MOVQ    DI, (SP)
+	MOVQ    job_first+0(AX), DI
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R8
+	MOVQ job_weights+0(AX), R9
+	MOVQ DI, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
+	MOVQ    DI, R10
 	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    job_a+0(AX), R11
+	MOVQ    job_b+0(AX), R12
+	MOVBQZX (R11)(R10*1), R11
+	MOVBQZX (R12)(R10*1), R12
+	XORQ    R11, R12
+	MOVQ    DI, R10
+	ANDQ    $0x07, R10
+	SHRXQ   R10, R11, R11
+	ANDQ    $0x01, R11
+	BTQ     R10, R12
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R10
+	LEAQ    (R9)(R10*8), R9
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y2
-	DECQ         R9
-	XORB         (CX), R9
+	VPBROADCASTQ job_reverse+0(AX)(R11*8), Y1
+	DECQ         R11
+	XORB         (CX), R11
 	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X3
-	VPBROADCASTD X3, Y3
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	BZHIQ        R10, R11, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         job_laneBytes+0(AX), R10
+	IMULQ        DI, R10
+	ADDQ         job_inputs+0(AX), R10
+	XORQ         R11, R11
 
 unit:
-	VPSLLVD     unitShifts<>+0(SB), Y3, Y4
-	VPSRAD      $0x1f, Y4, Y4
-	VPSRLD      $0x02, Y3, Y3
-	MOVQ        job_unitBytes+0(AX), R11
-	VMOVDQU     (R9), X5
-	ADDQ        R11, R9
-	VINSERTI128 $0x01, (R9), Y5, Y5
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y4, Y4
-	VMOVDQU     (DI), Y6
-	VPXOR       Y6, Y2, Y7
-	VPXOR       Y5, Y7, Y5
-	VMOVDQU     96(DI), Y7
-	VPANDN      Y7, Y5, Y8
-	VMOVDQU     64(DI), Y9
-	VPOR        Y1, Y9, Y10
-	VPAND       Y8, Y10, Y8
-	VPOR        Y9, Y7, Y7
-	VMOVDQU     32(DI), Y9
-	VPOR        Y0, Y9, Y10
-	VPAND       Y8, Y10, Y8
-	VPANDN      Y4, Y8, Y4
-	VPOR        Y9, Y7, Y8
-	VPAND       Y5, Y8, Y8
-	VPXOR       Y9, Y6, Y9
-	VPOR        Y7, Y9, Y7
-	VPANDN      Y5, Y7, Y7
-	VPAND       Y4, Y7, Y7
-	VPXOR       Y6, Y7, Y6
-	VMOVDQU     Y6, (DI)
-	VPXOR       32(DI), Y4, Y6
-	VMOVDQU     Y6, 32(DI)
-	VPXOR       Y8, Y6, Y6
-	VPANDN      Y4, Y6, Y4
-	VPXOR       64(DI), Y4, Y6
-	VMOVDQU     Y6, 64(DI)
-	VPXOR       Y8, Y6, Y6
-	VPANDN      Y4, Y6, Y4
-	VPXOR       96(DI), Y4, Y4
-	VMOVDQU     Y4, 96(DI)
-	ADDQ        $0x00000080, DI
-	ADDQ        $0x02, R10
-	CMPQ        R10, job_k+0(AX)
+	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
+	VPSRAD      $0x1f, Y3, Y3
+	VPSRLD      $0x02, Y2, Y2
+	VMOVDQU     (R10), X4
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y4, Y4
+	ADDQ        DX, R10
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(R9), Y5
+	VMOVDQU     64(R9), Y6
+	VMOVDQU     96(R9), Y7
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (R9), Y4, Y8
+	VPOR        Y6, Y5, Y9
+	VPOR        Y7, Y9, Y9
+	VPAND       Y9, Y8, Y8
+	VPXOR       Y8, Y4, Y4
+	VMOVDQU     Y4, (R9)
+	VPANDN      Y7, Y8, Y9
+	VPAND       (R9)(BX*1), Y9, Y9
+	VPAND       (R9)(SI*1), Y9, Y9
+	VPANDN      Y3, Y9, Y3
+	VPXOR       Y5, Y3, Y9
+	VMOVDQU     Y9, 32(R9)
+	VPXOR       Y8, Y5, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y6, Y3, Y5
+	VMOVDQU     Y5, 64(R9)
+	VPXOR       Y8, Y6, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y7, Y3, Y3
+	VMOVDQU     Y3, 96(R9)
+	ADDQ        $0x00000080, R9
+	ADDQ        $0x02, R11
+	CMPQ        R11, job_k+0(AX)
 	JB          unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), DI
+	DECQ R8
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), DI
+	ADDQ job_roundStep+0(AX), DI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Narrow4(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow4(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Narrow4(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
-	VBROADCASTI128 nibbleCounts<>+32(SB), Y4
-	VBROADCASTI128 nibbleCounts<>+48(SB), Y5
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	VBROADCASTI128 nibbleCounts<>+16(SB), Y4
+	VBROADCASTI128 nibbleCounts<>+32(SB), Y5
+	VBROADCASTI128 nibbleCounts<>+48(SB), Y6
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
 	MOVQ           job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X6
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y6, Y6
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y6, Y6
-	VPAND       (R13), Y6, Y6
-	VPXOR       32(R8), Y6, Y7
-	VPSRLW      $0x04, Y7, Y8
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y2, Y8
-	VPADDB      Y8, Y7, Y7
-	VPXOR       64(R8), Y6, Y8
+	VMOVDQU     (R10), X7
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y7, Y7
+	ADDQ        DX, R10
+	VPXOR       (R8), Y7, Y7
+	VPAND       Y0, Y7, Y7
+	VPXOR       32(R8), Y7, Y8
 	VPSRLW      $0x04, Y8, Y9
-	VPAND       Y1, Y8, Y8
+	VPAND       Y2, Y8, Y8
 	VPSHUFB     Y8, Y3, Y8
-	VPAND       Y1, Y9, Y9
+	VPAND       Y2, Y9, Y9
 	VPSHUFB     Y9, Y3, Y9
 	VPADDB      Y9, Y8, Y8
-	VPADDB      Y7, Y8, Y8
-	VPXOR       96(R8), Y6, Y7
-	VPSRLW      $0x04, Y7, Y9
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y4, Y7
-	VPAND       Y1, Y9, Y9
+	VPXOR       64(R8), Y7, Y9
+	VPSRLW      $0x04, Y9, Y10
+	VPAND       Y2, Y9, Y9
 	VPSHUFB     Y9, Y4, Y9
-	VPADDB      Y9, Y7, Y7
-	VPADDB      Y8, Y7, Y7
-	VPXOR       128(R8), Y6, Y8
-	VPSRLW      $0x04, Y8, Y9
-	VPAND       Y1, Y8, Y8
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y4, Y10
+	VPADDB      Y10, Y9, Y9
+	VPADDB      Y8, Y9, Y9
+	VPXOR       96(R8), Y7, Y8
+	VPSRLW      $0x04, Y8, Y10
+	VPAND       Y2, Y8, Y8
 	VPSHUFB     Y8, Y5, Y8
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y5, Y9
-	VPADDB      Y9, Y8, Y8
-	VPADDB      Y7, Y8, Y8
-	VPSADBW     Y0, Y8, Y8
-	VPSRLW      $0x04, Y6, Y7
-	VPAND       Y1, Y6, Y6
-	VPSHUFB     Y6, Y2, Y6
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPADDB      Y7, Y6, Y6
-	VPSADBW     Y0, Y6, Y6
-	ADDQ        $0x000000a0, R8
-	VPADDQ      Y6, Y8, Y8
-	VPSLLQ      $0x04, Y6, Y6
-	VPSUBQ      Y6, Y8, Y8
-	VPSHUFD     $0x4e, Y8, Y7
-	VPADDQ      Y7, Y8, Y8
-	CMPB        job_keepFields+0(AX), $0x00
-	JE          kept
-	VMOVDQU     unitFields<>+0(SB), Y7
-	VPERMD      Y8, Y7, Y7
-	VMOVDQU     X7, (DX)(R12*4)
-
-kept:
-	VPCMPGTQ  Y0, Y8, Y8
-	VMOVMSKPD Y8, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
-	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
-	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
-	DECQ      DI
-	JNZ       lane
-	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
-	JNZ       round
-	VZEROUPPER
-	RET
-
-// func learnAVX2Narrow4(j *byte)
-// Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow4(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
-
-round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
-
-lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
-	JMP     done
-
-agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y3
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X4
-	VPBROADCASTD X4, Y4
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
-
-unit:
-	VPSLLVD     unitShifts<>+0(SB), Y4, Y5
-	VPSRAD      $0x1f, Y5, Y5
-	VPSRLD      $0x02, Y4, Y4
-	MOVQ        job_unitBytes+0(AX), R11
-	VMOVDQU     (R9), X6
-	ADDQ        R11, R9
-	VINSERTI128 $0x01, (R9), Y6, Y6
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y5, Y5
-	VMOVDQU     (DI), Y7
-	VPXOR       Y7, Y3, Y8
-	VPXOR       Y6, Y8, Y6
-	VMOVDQU     128(DI), Y8
-	VPANDN      Y8, Y6, Y9
-	VMOVDQU     96(DI), Y10
-	VPOR        Y2, Y10, Y11
-	VPAND       Y9, Y11, Y9
-	VPOR        Y10, Y8, Y8
-	VMOVDQU     64(DI), Y10
-	VPOR        Y1, Y10, Y11
-	VPAND       Y9, Y11, Y9
-	VPOR        Y10, Y8, Y8
-	VMOVDQU     32(DI), Y10
-	VPOR        Y0, Y10, Y11
-	VPAND       Y9, Y11, Y9
-	VPANDN      Y5, Y9, Y5
-	VPOR        Y10, Y8, Y9
-	VPAND       Y6, Y9, Y9
-	VPXOR       Y10, Y7, Y10
-	VPOR        Y8, Y10, Y8
-	VPANDN      Y6, Y8, Y8
-	VPAND       Y5, Y8, Y8
-	VPXOR       Y7, Y8, Y7
-	VMOVDQU     Y7, (DI)
-	VPXOR       32(DI), Y5, Y7
-	VMOVDQU     Y7, 32(DI)
-	VPXOR       Y9, Y7, Y7
-	VPANDN      Y5, Y7, Y5
-	VPXOR       64(DI), Y5, Y7
-	VMOVDQU     Y7, 64(DI)
-	VPXOR       Y9, Y7, Y7
-	VPANDN      Y5, Y7, Y5
-	VPXOR       96(DI), Y5, Y7
-	VMOVDQU     Y7, 96(DI)
-	VPXOR       Y9, Y7, Y7
-	VPANDN      Y5, Y7, Y5
-	VPXOR       128(DI), Y5, Y5
-	VMOVDQU     Y5, 128(DI)
-	ADDQ        $0x000000a0, DI
-	ADDQ        $0x02, R10
-	CMPQ        R10, job_k+0(AX)
-	JB          unit
-
-done:
-	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
-	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
-	JNZ  round
-	VZEROUPPER
-	RET
-
-// func evaluateAVX2Narrow5(j *byte)
-// Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow5(SB), NOSPLIT, $0-8
-	MOVQ           j+0(FP), AX
-	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
-	VBROADCASTI128 nibbleCounts<>+32(SB), Y4
-	VBROADCASTI128 nibbleCounts<>+48(SB), Y5
-	VBROADCASTI128 nibbleCounts<>+64(SB), Y6
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
-
-round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
-
-lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
-
-unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X7
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y7, Y7
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y7, Y7
-	VPAND       (R13), Y7, Y7
-	VPXOR       32(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y9
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y2, Y8
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y2, Y9
-	VPADDB      Y9, Y8, Y8
-	VPXOR       64(R8), Y7, Y9
-	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y3, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y3, Y10
-	VPADDB      Y10, Y9, Y9
-	VPADDB      Y8, Y9, Y9
-	VPXOR       96(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y10
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y4, Y8
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y4, Y10
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y5, Y10
 	VPADDB      Y10, Y8, Y8
 	VPADDB      Y9, Y8, Y8
 	VPXOR       128(R8), Y7, Y9
 	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y5, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y5, Y10
-	VPADDB      Y10, Y9, Y9
-	VPADDB      Y8, Y9, Y9
-	VPXOR       160(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y10
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y6, Y8
-	VPAND       Y1, Y10, Y10
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y6, Y9
+	VPAND       Y2, Y10, Y10
 	VPSHUFB     Y10, Y6, Y10
-	VPADDB      Y10, Y8, Y8
-	VPADDB      Y9, Y8, Y8
-	VPSADBW     Y0, Y8, Y8
-	VPSRLW      $0x04, Y7, Y9
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y2, Y9
-	VPADDB      Y9, Y7, Y7
-	VPSADBW     Y0, Y7, Y7
-	ADDQ        $0x000000c0, R8
-	VPADDQ      Y7, Y8, Y8
-	VPSLLQ      $0x05, Y7, Y7
-	VPSUBQ      Y7, Y8, Y8
-	VPSHUFD     $0x4e, Y8, Y9
-	VPADDQ      Y9, Y8, Y8
-	CMPB        job_keepFields+0(AX), $0x00
-	JE          kept
-	VMOVDQU     unitFields<>+0(SB), Y9
-	VPERMD      Y8, Y9, Y9
-	VMOVDQU     X9, (DX)(R12*4)
-
-kept:
-	VPCMPGTQ  Y0, Y8, Y8
-	VMOVMSKPD Y8, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
-	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
-	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
-	DECQ      DI
-	JNZ       lane
-	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
-	JNZ       round
-	VZEROUPPER
-	RET
-
-// func learnAVX2Narrow5(j *byte)
-// Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow5(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	VPBROADCASTQ job_notL+24(AX), Y3
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
-
-round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
-
-lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
-	JMP     done
-
-agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y4
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X5
-	VPBROADCASTD X5, Y5
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
-
-unit:
-	VPSLLVD     unitShifts<>+0(SB), Y5, Y6
-	VPSRAD      $0x1f, Y6, Y6
-	VPSRLD      $0x02, Y5, Y5
-	MOVQ        job_unitBytes+0(AX), R11
-	VMOVDQU     (R9), X7
-	ADDQ        R11, R9
-	VINSERTI128 $0x01, (R9), Y7, Y7
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y6, Y6
-	VMOVDQU     (DI), Y8
-	VPXOR       Y8, Y4, Y9
-	VPXOR       Y7, Y9, Y7
-	VMOVDQU     160(DI), Y9
-	VPANDN      Y9, Y7, Y10
-	VMOVDQU     128(DI), Y11
-	VPOR        Y3, Y11, Y12
-	VPAND       Y10, Y12, Y10
-	VPOR        Y11, Y9, Y9
-	VMOVDQU     96(DI), Y11
-	VPOR        Y2, Y11, Y12
-	VPAND       Y10, Y12, Y10
-	VPOR        Y11, Y9, Y9
-	VMOVDQU     64(DI), Y11
-	VPOR        Y1, Y11, Y12
-	VPAND       Y10, Y12, Y10
-	VPOR        Y11, Y9, Y9
-	VMOVDQU     32(DI), Y11
-	VPOR        Y0, Y11, Y12
-	VPAND       Y10, Y12, Y10
-	VPANDN      Y6, Y10, Y6
-	VPOR        Y11, Y9, Y10
-	VPAND       Y7, Y10, Y10
-	VPXOR       Y11, Y8, Y11
-	VPOR        Y9, Y11, Y9
-	VPANDN      Y7, Y9, Y9
-	VPAND       Y6, Y9, Y9
-	VPXOR       Y8, Y9, Y8
-	VMOVDQU     Y8, (DI)
-	VPXOR       32(DI), Y6, Y8
-	VMOVDQU     Y8, 32(DI)
-	VPXOR       Y10, Y8, Y8
-	VPANDN      Y6, Y8, Y6
-	VPXOR       64(DI), Y6, Y8
-	VMOVDQU     Y8, 64(DI)
-	VPXOR       Y10, Y8, Y8
-	VPANDN      Y6, Y8, Y6
-	VPXOR       96(DI), Y6, Y8
-	VMOVDQU     Y8, 96(DI)
-	VPXOR       Y10, Y8, Y8
-	VPANDN      Y6, Y8, Y6
-	VPXOR       128(DI), Y6, Y8
-	VMOVDQU     Y8, 128(DI)
-	VPXOR       Y10, Y8, Y8
-	VPANDN      Y6, Y8, Y6
-	VPXOR       160(DI), Y6, Y6
-	VMOVDQU     Y6, 160(DI)
-	ADDQ        $0x000000c0, DI
-	ADDQ        $0x02, R10
-	CMPQ        R10, job_k+0(AX)
-	JB          unit
-
-done:
-	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
-	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
-	JNZ  round
-	VZEROUPPER
-	RET
-
-// func evaluateAVX2Narrow6(j *byte)
-// Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow6(SB), NOSPLIT, $0-8
-	MOVQ           j+0(FP), AX
-	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
-	VBROADCASTI128 nibbleCounts<>+32(SB), Y4
-	VBROADCASTI128 nibbleCounts<>+48(SB), Y5
-	VBROADCASTI128 nibbleCounts<>+64(SB), Y6
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
-	MOVQ           job_first+0(AX), SI
-
-round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
-
-lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
-
-unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X7
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y7, Y7
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y7, Y7
-	VPAND       (R13), Y7, Y7
-	VPXOR       32(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y9
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y2, Y8
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y2, Y9
-	VPADDB      Y9, Y8, Y8
-	VPXOR       64(R8), Y7, Y9
-	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y3, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y3, Y10
 	VPADDB      Y10, Y9, Y9
 	VPADDB      Y8, Y9, Y9
-	VPXOR       96(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y10
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y4, Y8
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y4, Y10
-	VPADDB      Y10, Y8, Y8
-	VPADDB      Y9, Y8, Y8
-	VPXOR       128(R8), Y7, Y9
-	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y5, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y5, Y10
-	VPADDB      Y10, Y9, Y9
-	VPADDB      Y8, Y9, Y9
-	VPXOR       160(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y10
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y6, Y8
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y6, Y10
-	VPADDB      Y10, Y8, Y8
-	VPADDB      Y9, Y8, Y8
-	VPSADBW     Y0, Y8, Y8
-	VPXOR       192(R8), Y7, Y9
-	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y2, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y2, Y10
-	VPADDB      Y10, Y9, Y9
-	VPSADBW     Y0, Y9, Y9
-	VPSLLQ      $0x05, Y9, Y9
-	VPADDQ      Y8, Y9, Y9
+	VPSADBW     Y1, Y9, Y9
 	VPSRLW      $0x04, Y7, Y8
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y2, Y8
+	VPAND       Y2, Y7, Y7
+	VPSHUFB     Y7, Y3, Y7
+	VPAND       Y2, Y8, Y8
+	VPSHUFB     Y8, Y3, Y8
 	VPADDB      Y8, Y7, Y7
-	VPSADBW     Y0, Y7, Y7
-	ADDQ        $0x000000e0, R8
+	VPSADBW     Y1, Y7, Y7
+	ADDQ        $0x000000a0, R8
 	VPADDQ      Y7, Y9, Y9
-	VPSLLQ      $0x06, Y7, Y7
+	VPSLLQ      $0x04, Y7, Y7
 	VPSUBQ      Y7, Y9, Y9
 	VPSHUFD     $0x4e, Y9, Y8
 	VPADDQ      Y8, Y9, Y9
@@ -3334,495 +2804,965 @@ unit:
 	JE          kept
 	VMOVDQU     unitFields<>+0(SB), Y8
 	VPERMD      Y9, Y8, Y8
-	VMOVDQU     X8, (DX)(R12*4)
+	VMOVDQU     X8, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ  Y0, Y9, Y9
-	VMOVMSKPD Y9, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
+	VPCMPGTQ  Y1, Y9, Y9
+	VMOVMSKPD Y9, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
 	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
 	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
+	ADDQ      job_laneStep+0(AX), SI
 	DECQ      DI
 	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
 	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
+	DECQ      (SP)
+	JNZ       round
+	VZEROUPPER
+	RET
+
+// func learnAVX2Narrow4(j *byte)
+// Requires: AVX, AVX2, BMI2
+TEXT ·learnAVX2Narrow4(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_planesOfL+0(AX), BX
+	MOVQ    job_planesOfL+8(AX), SI
+	MOVQ    job_planesOfL+16(AX), DI
+	MOVQ    job_rounds+0(AX), R8
+	MOVQ    R8, (SP)
+	MOVQ    job_first+0(AX), R8
+
+round:
+	MOVQ job_lanes+0(AX), R9
+	MOVQ job_weights+0(AX), R10
+	MOVQ R8, 8(SP)
+
+lane:
+	MOVQ    R8, R11
+	SHRQ    $0x03, R11
+	MOVQ    job_a+0(AX), R12
+	MOVQ    job_b+0(AX), R13
+	MOVBQZX (R12)(R11*1), R12
+	MOVBQZX (R13)(R11*1), R13
+	XORQ    R12, R13
+	MOVQ    R8, R11
+	ANDQ    $0x07, R11
+	SHRXQ   R11, R12, R12
+	ANDQ    $0x01, R12
+	BTQ     R11, R13
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R11
+	LEAQ    (R10)(R11*8), R10
+	JMP     done
+
+agreed:
+	VPBROADCASTQ job_reverse+0(AX)(R12*8), Y1
+	DECQ         R12
+	XORB         (CX), R12
+	MOVQ         job_k+0(AX), R11
+	BZHIQ        R11, R12, R12
+	VMOVD        R12, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         job_laneBytes+0(AX), R11
+	IMULQ        R8, R11
+	ADDQ         job_inputs+0(AX), R11
+	XORQ         R12, R12
+
+unit:
+	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
+	VPSRAD      $0x1f, Y3, Y3
+	VPSRLD      $0x02, Y2, Y2
+	VMOVDQU     (R11), X4
+	ADDQ        DX, R11
+	VINSERTI128 $0x01, (R11), Y4, Y4
+	ADDQ        DX, R11
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(R10), Y5
+	VMOVDQU     64(R10), Y6
+	VMOVDQU     96(R10), Y7
+	VMOVDQU     128(R10), Y8
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (R10), Y4, Y9
+	VPOR        Y6, Y5, Y10
+	VPOR        Y8, Y7, Y11
+	VPOR        Y10, Y11, Y10
+	VPAND       Y10, Y9, Y9
+	VPXOR       Y9, Y4, Y4
+	VMOVDQU     Y4, (R10)
+	VPANDN      Y8, Y9, Y10
+	VPAND       (R10)(BX*1), Y10, Y10
+	VPAND       (R10)(SI*1), Y10, Y10
+	VPAND       (R10)(DI*1), Y10, Y10
+	VPANDN      Y3, Y10, Y3
+	VPXOR       Y5, Y3, Y10
+	VMOVDQU     Y10, 32(R10)
+	VPXOR       Y9, Y5, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y6, Y3, Y5
+	VMOVDQU     Y5, 64(R10)
+	VPXOR       Y9, Y6, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y7, Y3, Y5
+	VMOVDQU     Y5, 96(R10)
+	VPXOR       Y9, Y7, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y8, Y3, Y3
+	VMOVDQU     Y3, 128(R10)
+	ADDQ        $0x000000a0, R10
+	ADDQ        $0x02, R12
+	CMPQ        R12, job_k+0(AX)
+	JB          unit
+
+done:
+	INCQ CX
+	ADDQ job_laneStep+0(AX), R8
+	DECQ R9
+	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R8
+	ADDQ job_roundStep+0(AX), R8
+	DECQ (SP)
+	JNZ  round
+	VZEROUPPER
+	RET
+
+// func evaluateAVX2Narrow5(j *byte)
+// Requires: AVX, AVX2, BMI2
+TEXT ·evaluateAVX2Narrow5(SB), NOSPLIT, $16-8
+	MOVQ           j+0(FP), AX
+	MOVQ           job_hidden+0(AX), CX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	VBROADCASTI128 nibbleCounts<>+16(SB), Y4
+	VBROADCASTI128 nibbleCounts<>+32(SB), Y5
+	VBROADCASTI128 nibbleCounts<>+48(SB), Y6
+	VBROADCASTI128 nibbleCounts<>+64(SB), Y7
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
+	MOVQ           job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
+
+unit:
+	VMOVDQU     (R10), X8
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y8, Y8
+	ADDQ        DX, R10
+	VPXOR       (R8), Y8, Y8
+	VPAND       Y0, Y8, Y8
+	VPXOR       32(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y10
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y3, Y9
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y3, Y10
+	VPADDB      Y10, Y9, Y9
+	VPXOR       64(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y4, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y4, Y11
+	VPADDB      Y11, Y10, Y10
+	VPADDB      Y9, Y10, Y10
+	VPXOR       96(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y11
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y5, Y9
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y5, Y11
+	VPADDB      Y11, Y9, Y9
+	VPADDB      Y10, Y9, Y9
+	VPXOR       128(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y6, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y6, Y11
+	VPADDB      Y11, Y10, Y10
+	VPADDB      Y9, Y10, Y10
+	VPXOR       160(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y11
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y7, Y9
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y7, Y11
+	VPADDB      Y11, Y9, Y9
+	VPADDB      Y10, Y9, Y9
+	VPSADBW     Y1, Y9, Y9
+	VPSRLW      $0x04, Y8, Y10
+	VPAND       Y2, Y8, Y8
+	VPSHUFB     Y8, Y3, Y8
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y3, Y10
+	VPADDB      Y10, Y8, Y8
+	VPSADBW     Y1, Y8, Y8
+	ADDQ        $0x000000c0, R8
+	VPADDQ      Y8, Y9, Y9
+	VPSLLQ      $0x05, Y8, Y8
+	VPSUBQ      Y8, Y9, Y9
+	VPSHUFD     $0x4e, Y9, Y10
+	VPADDQ      Y10, Y9, Y9
+	CMPB        job_keepFields+0(AX), $0x00
+	JE          kept
+	VMOVDQU     unitFields<>+0(SB), Y10
+	VPERMD      Y9, Y10, Y10
+	VMOVDQU     X10, (BX)(R11*4)
+
+kept:
+	VPCMPGTQ  Y1, Y9, Y9
+	VMOVMSKPD Y9, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
+	JB        unit
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
+	INCQ      CX
+	ADDQ      job_laneStep+0(AX), SI
+	DECQ      DI
+	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
+	ADDQ      job_roundStep+0(AX), SI
+	DECQ      (SP)
+	JNZ       round
+	VZEROUPPER
+	RET
+
+// func learnAVX2Narrow5(j *byte)
+// Requires: AVX, AVX2, BMI2
+TEXT ·learnAVX2Narrow5(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_planesOfL+0(AX), BX
+	MOVQ    job_planesOfL+8(AX), SI
+	MOVQ    job_planesOfL+16(AX), DI
+	MOVQ    job_planesOfL+24(AX), R8
+	MOVQ    job_rounds+0(AX), R9
+	MOVQ    R9, (SP)
+	MOVQ    job_first+0(AX), R9
+
+round:
+	MOVQ job_lanes+0(AX), R10
+	MOVQ job_weights+0(AX), R11
+	MOVQ R9, 8(SP)
+
+lane:
+	MOVQ    R9, R12
+	SHRQ    $0x03, R12
+	MOVQ    job_a+0(AX), R13
+	MOVQ    job_b+0(AX), R14
+	MOVBQZX (R13)(R12*1), R13
+	MOVBQZX (R14)(R12*1), R14
+	XORQ    R13, R14
+	MOVQ    R9, R12
+	ANDQ    $0x07, R12
+	SHRXQ   R12, R13, R13
+	ANDQ    $0x01, R13
+	BTQ     R12, R14
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R12
+	LEAQ    (R11)(R12*8), R11
+	JMP     done
+
+agreed:
+	VPBROADCASTQ job_reverse+0(AX)(R13*8), Y1
+	DECQ         R13
+	XORB         (CX), R13
+	MOVQ         job_k+0(AX), R12
+	BZHIQ        R12, R13, R13
+	VMOVD        R13, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         job_laneBytes+0(AX), R12
+	IMULQ        R9, R12
+	ADDQ         job_inputs+0(AX), R12
+	XORQ         R13, R13
+
+unit:
+	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
+	VPSRAD      $0x1f, Y3, Y3
+	VPSRLD      $0x02, Y2, Y2
+	VMOVDQU     (R12), X4
+	ADDQ        DX, R12
+	VINSERTI128 $0x01, (R12), Y4, Y4
+	ADDQ        DX, R12
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(R11), Y5
+	VMOVDQU     64(R11), Y6
+	VMOVDQU     96(R11), Y7
+	VMOVDQU     128(R11), Y8
+	VMOVDQU     160(R11), Y9
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (R11), Y4, Y10
+	VPOR        Y6, Y5, Y11
+	VPOR        Y8, Y7, Y12
+	VPOR        Y11, Y12, Y11
+	VPOR        Y9, Y11, Y11
+	VPAND       Y11, Y10, Y10
+	VPXOR       Y10, Y4, Y4
+	VMOVDQU     Y4, (R11)
+	VPANDN      Y9, Y10, Y11
+	VPAND       (R11)(BX*1), Y11, Y11
+	VPAND       (R11)(SI*1), Y11, Y11
+	VPAND       (R11)(DI*1), Y11, Y11
+	VPAND       (R11)(R8*1), Y11, Y11
+	VPANDN      Y3, Y11, Y3
+	VPXOR       Y5, Y3, Y11
+	VMOVDQU     Y11, 32(R11)
+	VPXOR       Y10, Y5, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y6, Y3, Y5
+	VMOVDQU     Y5, 64(R11)
+	VPXOR       Y10, Y6, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y7, Y3, Y5
+	VMOVDQU     Y5, 96(R11)
+	VPXOR       Y10, Y7, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y8, Y3, Y5
+	VMOVDQU     Y5, 128(R11)
+	VPXOR       Y10, Y8, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y9, Y3, Y3
+	VMOVDQU     Y3, 160(R11)
+	ADDQ        $0x000000c0, R11
+	ADDQ        $0x02, R13
+	CMPQ        R13, job_k+0(AX)
+	JB          unit
+
+done:
+	INCQ CX
+	ADDQ job_laneStep+0(AX), R9
+	DECQ R10
+	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R9
+	ADDQ job_roundStep+0(AX), R9
+	DECQ (SP)
+	JNZ  round
+	VZEROUPPER
+	RET
+
+// func evaluateAVX2Narrow6(j *byte)
+// Requires: AVX, AVX2, BMI2
+TEXT ·evaluateAVX2Narrow6(SB), NOSPLIT, $16-8
+	MOVQ           j+0(FP), AX
+	MOVQ           job_hidden+0(AX), CX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	VBROADCASTI128 nibbleCounts<>+16(SB), Y4
+	VBROADCASTI128 nibbleCounts<>+32(SB), Y5
+	VBROADCASTI128 nibbleCounts<>+48(SB), Y6
+	VBROADCASTI128 nibbleCounts<>+64(SB), Y7
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
+	MOVQ           job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
+
+unit:
+	VMOVDQU     (R10), X8
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y8, Y8
+	ADDQ        DX, R10
+	VPXOR       (R8), Y8, Y8
+	VPAND       Y0, Y8, Y8
+	VPXOR       32(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y10
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y3, Y9
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y3, Y10
+	VPADDB      Y10, Y9, Y9
+	VPXOR       64(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y4, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y4, Y11
+	VPADDB      Y11, Y10, Y10
+	VPADDB      Y9, Y10, Y10
+	VPXOR       96(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y11
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y5, Y9
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y5, Y11
+	VPADDB      Y11, Y9, Y9
+	VPADDB      Y10, Y9, Y9
+	VPXOR       128(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y6, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y6, Y11
+	VPADDB      Y11, Y10, Y10
+	VPADDB      Y9, Y10, Y10
+	VPXOR       160(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y11
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y7, Y9
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y7, Y11
+	VPADDB      Y11, Y9, Y9
+	VPADDB      Y10, Y9, Y9
+	VPSADBW     Y1, Y9, Y9
+	VPXOR       192(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y3, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y3, Y11
+	VPADDB      Y11, Y10, Y10
+	VPSADBW     Y1, Y10, Y10
+	VPSLLQ      $0x05, Y10, Y10
+	VPADDQ      Y9, Y10, Y10
+	VPSRLW      $0x04, Y8, Y9
+	VPAND       Y2, Y8, Y8
+	VPSHUFB     Y8, Y3, Y8
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y3, Y9
+	VPADDB      Y9, Y8, Y8
+	VPSADBW     Y1, Y8, Y8
+	ADDQ        $0x000000e0, R8
+	VPADDQ      Y8, Y10, Y10
+	VPSLLQ      $0x06, Y8, Y8
+	VPSUBQ      Y8, Y10, Y10
+	VPSHUFD     $0x4e, Y10, Y9
+	VPADDQ      Y9, Y10, Y10
+	CMPB        job_keepFields+0(AX), $0x00
+	JE          kept
+	VMOVDQU     unitFields<>+0(SB), Y9
+	VPERMD      Y10, Y9, Y9
+	VMOVDQU     X9, (BX)(R11*4)
+
+kept:
+	VPCMPGTQ  Y1, Y10, Y10
+	VMOVMSKPD Y10, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
+	JB        unit
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
+	INCQ      CX
+	ADDQ      job_laneStep+0(AX), SI
+	DECQ      DI
+	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
+	ADDQ      job_roundStep+0(AX), SI
+	DECQ      (SP)
 	JNZ       round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Narrow6(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow6(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	VPBROADCASTQ job_notL+24(AX), Y3
-	VPBROADCASTQ job_notL+32(AX), Y4
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Narrow6(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_planesOfL+0(AX), BX
+	MOVQ    job_planesOfL+8(AX), SI
+	MOVQ    job_planesOfL+16(AX), DI
+	MOVQ    job_planesOfL+24(AX), R8
+	MOVQ    job_planesOfL+32(AX), R9
+	MOVQ    job_rounds+0(AX), R10
+	MOVQ    R10, (SP)
+	MOVQ    job_first+0(AX), R10
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R11
+	MOVQ job_weights+0(AX), R12
+	MOVQ R10, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R10, R13
+	SHRQ    $0x03, R13
+	MOVQ    job_a+0(AX), R14
+	MOVQ    job_b+0(AX), R15
+	MOVBQZX (R14)(R13*1), R14
+	MOVBQZX (R15)(R13*1), R15
+	XORQ    R14, R15
+	MOVQ    R10, R13
+	ANDQ    $0x07, R13
+	SHRXQ   R13, R14, R14
+	ANDQ    $0x01, R14
+	BTQ     R13, R15
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R13
+	LEAQ    (R12)(R13*8), R12
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y5
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X6
-	VPBROADCASTD X6, Y6
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R14*8), Y1
+	DECQ         R14
+	XORB         (CX), R14
+	MOVQ         job_k+0(AX), R13
+	BZHIQ        R13, R14, R14
+	VMOVD        R14, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         job_laneBytes+0(AX), R13
+	IMULQ        R10, R13
+	ADDQ         job_inputs+0(AX), R13
+	XORQ         R14, R14
 
 unit:
-	VPSLLVD     unitShifts<>+0(SB), Y6, Y7
-	VPSRAD      $0x1f, Y7, Y7
-	VPSRLD      $0x02, Y6, Y6
-	MOVQ        job_unitBytes+0(AX), R11
-	VMOVDQU     (R9), X8
-	ADDQ        R11, R9
-	VINSERTI128 $0x01, (R9), Y8, Y8
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y7, Y7
-	VMOVDQU     (DI), Y9
-	VPXOR       Y9, Y5, Y10
-	VPXOR       Y8, Y10, Y8
-	VMOVDQU     192(DI), Y10
-	VPANDN      Y10, Y8, Y11
-	VMOVDQU     160(DI), Y12
-	VPOR        Y4, Y12, Y13
-	VPAND       Y11, Y13, Y11
-	VPOR        Y12, Y10, Y10
-	VMOVDQU     128(DI), Y12
-	VPOR        Y3, Y12, Y13
-	VPAND       Y11, Y13, Y11
-	VPOR        Y12, Y10, Y10
-	VMOVDQU     96(DI), Y12
-	VPOR        Y2, Y12, Y13
-	VPAND       Y11, Y13, Y11
-	VPOR        Y12, Y10, Y10
-	VMOVDQU     64(DI), Y12
-	VPOR        Y1, Y12, Y13
-	VPAND       Y11, Y13, Y11
-	VPOR        Y12, Y10, Y10
-	VMOVDQU     32(DI), Y12
-	VPOR        Y0, Y12, Y13
-	VPAND       Y11, Y13, Y11
-	VPANDN      Y7, Y11, Y7
-	VPOR        Y12, Y10, Y11
-	VPAND       Y8, Y11, Y11
-	VPXOR       Y12, Y9, Y12
-	VPOR        Y10, Y12, Y10
-	VPANDN      Y8, Y10, Y10
-	VPAND       Y7, Y10, Y10
-	VPXOR       Y9, Y10, Y9
-	VMOVDQU     Y9, (DI)
-	VPXOR       32(DI), Y7, Y9
-	VMOVDQU     Y9, 32(DI)
-	VPXOR       Y11, Y9, Y9
-	VPANDN      Y7, Y9, Y7
-	VPXOR       64(DI), Y7, Y9
-	VMOVDQU     Y9, 64(DI)
-	VPXOR       Y11, Y9, Y9
-	VPANDN      Y7, Y9, Y7
-	VPXOR       96(DI), Y7, Y9
-	VMOVDQU     Y9, 96(DI)
-	VPXOR       Y11, Y9, Y9
-	VPANDN      Y7, Y9, Y7
-	VPXOR       128(DI), Y7, Y9
-	VMOVDQU     Y9, 128(DI)
-	VPXOR       Y11, Y9, Y9
-	VPANDN      Y7, Y9, Y7
-	VPXOR       160(DI), Y7, Y9
-	VMOVDQU     Y9, 160(DI)
-	VPXOR       Y11, Y9, Y9
-	VPANDN      Y7, Y9, Y7
-	VPXOR       192(DI), Y7, Y7
-	VMOVDQU     Y7, 192(DI)
-	ADDQ        $0x000000e0, DI
-	ADDQ        $0x02, R10
-	CMPQ        R10, job_k+0(AX)
+	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
+	VPSRAD      $0x1f, Y3, Y3
+	VPSRLD      $0x02, Y2, Y2
+	VMOVDQU     (R13), X4
+	ADDQ        DX, R13
+	VINSERTI128 $0x01, (R13), Y4, Y4
+	ADDQ        DX, R13
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(R12), Y5
+	VMOVDQU     64(R12), Y6
+	VMOVDQU     96(R12), Y7
+	VMOVDQU     128(R12), Y8
+	VMOVDQU     160(R12), Y9
+	VMOVDQU     192(R12), Y10
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (R12), Y4, Y11
+	VPOR        Y6, Y5, Y12
+	VPOR        Y8, Y7, Y13
+	VPOR        Y12, Y13, Y12
+	VPOR        Y10, Y9, Y13
+	VPOR        Y12, Y13, Y12
+	VPAND       Y12, Y11, Y11
+	VPXOR       Y11, Y4, Y4
+	VMOVDQU     Y4, (R12)
+	VPANDN      Y10, Y11, Y12
+	VPAND       (R12)(BX*1), Y12, Y12
+	VPAND       (R12)(SI*1), Y12, Y12
+	VPAND       (R12)(DI*1), Y12, Y12
+	VPAND       (R12)(R8*1), Y12, Y12
+	VPAND       (R12)(R9*1), Y12, Y12
+	VPANDN      Y3, Y12, Y3
+	VPXOR       Y5, Y3, Y12
+	VMOVDQU     Y12, 32(R12)
+	VPXOR       Y11, Y5, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y6, Y3, Y5
+	VMOVDQU     Y5, 64(R12)
+	VPXOR       Y11, Y6, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y7, Y3, Y5
+	VMOVDQU     Y5, 96(R12)
+	VPXOR       Y11, Y7, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y8, Y3, Y5
+	VMOVDQU     Y5, 128(R12)
+	VPXOR       Y11, Y8, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y9, Y3, Y5
+	VMOVDQU     Y5, 160(R12)
+	VPXOR       Y11, Y9, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y10, Y3, Y3
+	VMOVDQU     Y3, 192(R12)
+	ADDQ        $0x000000e0, R12
+	ADDQ        $0x02, R14
+	CMPQ        R14, job_k+0(AX)
 	JB          unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R10
+	DECQ R11
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R10
+	ADDQ job_roundStep+0(AX), R10
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX2Narrow7(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·evaluateAVX2Narrow7(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX2Narrow7(SB), NOSPLIT, $16-8
 	MOVQ           j+0(FP), AX
 	MOVQ           job_hidden+0(AX), CX
-	VPXOR          X0, X0, X0
-	VPBROADCASTD   nibbleMask<>+0(SB), Y1
-	VBROADCASTI128 nibbleCounts<>+0(SB), Y2
-	VBROADCASTI128 nibbleCounts<>+16(SB), Y3
-	VBROADCASTI128 nibbleCounts<>+32(SB), Y4
-	VBROADCASTI128 nibbleCounts<>+48(SB), Y5
-	VBROADCASTI128 nibbleCounts<>+64(SB), Y6
-	MOVQ           job_fields+0(AX), DX
-	MOVQ           job_rounds+0(AX), BX
+	MOVQ           job_valid+0(AX), DX
+	VMOVDQU        (DX), Y0
+	MOVQ           job_unitBytes+0(AX), DX
+	VPXOR          X1, X1, X1
+	VPBROADCASTD   nibbleMask<>+0(SB), Y2
+	VBROADCASTI128 nibbleCounts<>+0(SB), Y3
+	VBROADCASTI128 nibbleCounts<>+16(SB), Y4
+	VBROADCASTI128 nibbleCounts<>+32(SB), Y5
+	VBROADCASTI128 nibbleCounts<>+48(SB), Y6
+	VBROADCASTI128 nibbleCounts<>+64(SB), Y7
+	MOVQ           job_fields+0(AX), BX
+	MOVQ           job_rounds+0(AX), SI
+	MOVQ           SI, (SP)
 	MOVQ           job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ        job_unitBytes+0(AX), R13
-	VMOVDQU     (R11), X7
-	ADDQ        R13, R11
-	VINSERTI128 $0x01, (R11), Y7, Y7
-	ADDQ        R13, R11
-	MOVQ        job_valid+0(AX), R13
-	VPXOR       (R8), Y7, Y7
-	VPAND       (R13), Y7, Y7
-	VPXOR       32(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y9
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y2, Y8
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y2, Y9
-	VPADDB      Y9, Y8, Y8
-	VPXOR       64(R8), Y7, Y9
+	VMOVDQU     (R10), X8
+	ADDQ        DX, R10
+	VINSERTI128 $0x01, (R10), Y8, Y8
+	ADDQ        DX, R10
+	VPXOR       (R8), Y8, Y8
+	VPAND       Y0, Y8, Y8
+	VPXOR       32(R8), Y8, Y9
 	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
+	VPAND       Y2, Y9, Y9
 	VPSHUFB     Y9, Y3, Y9
-	VPAND       Y1, Y10, Y10
+	VPAND       Y2, Y10, Y10
 	VPSHUFB     Y10, Y3, Y10
 	VPADDB      Y10, Y9, Y9
-	VPADDB      Y8, Y9, Y9
-	VPXOR       96(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y10
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y4, Y8
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y4, Y10
-	VPADDB      Y10, Y8, Y8
-	VPADDB      Y9, Y8, Y8
-	VPXOR       128(R8), Y7, Y9
-	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y5, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y5, Y10
-	VPADDB      Y10, Y9, Y9
-	VPADDB      Y8, Y9, Y9
-	VPXOR       160(R8), Y7, Y8
-	VPSRLW      $0x04, Y8, Y10
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y6, Y8
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y6, Y10
-	VPADDB      Y10, Y8, Y8
-	VPADDB      Y9, Y8, Y8
-	VPSADBW     Y0, Y8, Y8
-	VPXOR       192(R8), Y7, Y9
-	VPSRLW      $0x04, Y9, Y10
-	VPAND       Y1, Y9, Y9
-	VPSHUFB     Y9, Y2, Y9
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y2, Y10
-	VPADDB      Y10, Y9, Y9
-	VPXOR       224(R8), Y7, Y10
+	VPXOR       64(R8), Y8, Y10
 	VPSRLW      $0x04, Y10, Y11
-	VPAND       Y1, Y10, Y10
-	VPSHUFB     Y10, Y3, Y10
-	VPAND       Y1, Y11, Y11
-	VPSHUFB     Y11, Y3, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y4, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y4, Y11
 	VPADDB      Y11, Y10, Y10
 	VPADDB      Y9, Y10, Y10
-	VPSADBW     Y0, Y10, Y10
-	VPSLLQ      $0x05, Y10, Y10
-	VPADDQ      Y8, Y10, Y10
-	VPSRLW      $0x04, Y7, Y8
-	VPAND       Y1, Y7, Y7
-	VPSHUFB     Y7, Y2, Y7
-	VPAND       Y1, Y8, Y8
-	VPSHUFB     Y8, Y2, Y8
-	VPADDB      Y8, Y7, Y7
-	VPSADBW     Y0, Y7, Y7
+	VPXOR       96(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y11
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y5, Y9
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y5, Y11
+	VPADDB      Y11, Y9, Y9
+	VPADDB      Y10, Y9, Y9
+	VPXOR       128(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y6, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y6, Y11
+	VPADDB      Y11, Y10, Y10
+	VPADDB      Y9, Y10, Y10
+	VPXOR       160(R8), Y8, Y9
+	VPSRLW      $0x04, Y9, Y11
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y7, Y9
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y7, Y11
+	VPADDB      Y11, Y9, Y9
+	VPADDB      Y10, Y9, Y9
+	VPSADBW     Y1, Y9, Y9
+	VPXOR       192(R8), Y8, Y10
+	VPSRLW      $0x04, Y10, Y11
+	VPAND       Y2, Y10, Y10
+	VPSHUFB     Y10, Y3, Y10
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y3, Y11
+	VPADDB      Y11, Y10, Y10
+	VPXOR       224(R8), Y8, Y11
+	VPSRLW      $0x04, Y11, Y12
+	VPAND       Y2, Y11, Y11
+	VPSHUFB     Y11, Y4, Y11
+	VPAND       Y2, Y12, Y12
+	VPSHUFB     Y12, Y4, Y12
+	VPADDB      Y12, Y11, Y11
+	VPADDB      Y10, Y11, Y11
+	VPSADBW     Y1, Y11, Y11
+	VPSLLQ      $0x05, Y11, Y11
+	VPADDQ      Y9, Y11, Y11
+	VPSRLW      $0x04, Y8, Y9
+	VPAND       Y2, Y8, Y8
+	VPSHUFB     Y8, Y3, Y8
+	VPAND       Y2, Y9, Y9
+	VPSHUFB     Y9, Y3, Y9
+	VPADDB      Y9, Y8, Y8
+	VPSADBW     Y1, Y8, Y8
 	ADDQ        $0x00000100, R8
-	VPADDQ      Y7, Y10, Y10
-	VPSLLQ      $0x07, Y7, Y7
-	VPSUBQ      Y7, Y10, Y10
-	VPSHUFD     $0x4e, Y10, Y8
-	VPADDQ      Y8, Y10, Y10
+	VPADDQ      Y8, Y11, Y11
+	VPSLLQ      $0x07, Y8, Y8
+	VPSUBQ      Y8, Y11, Y11
+	VPSHUFD     $0x4e, Y11, Y9
+	VPADDQ      Y9, Y11, Y11
 	CMPB        job_keepFields+0(AX), $0x00
 	JE          kept
-	VMOVDQU     unitFields<>+0(SB), Y8
-	VPERMD      Y10, Y8, Y8
-	VMOVDQU     X8, (DX)(R12*4)
+	VMOVDQU     unitFields<>+0(SB), Y9
+	VPERMD      Y11, Y9, Y9
+	VMOVDQU     X9, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ  Y0, Y10, Y10
-	VMOVMSKPD Y10, R13
-	SHRQ      $0x01, R13
-	ANDQ      $0x03, R13
-	SHLXQ     R12, R13, R13
-	ORQ       R13, R10
-	ADDQ      $0x02, R12
-	CMPQ      R12, job_k+0(AX)
+	VPCMPGTQ  Y1, Y11, Y11
+	VMOVMSKPD Y11, R12
+	SHRQ      $0x01, R12
+	ANDQ      $0x03, R12
+	SHLXQ     R11, R12, R12
+	ORQ       R12, R9
+	ADDQ      $0x02, R11
+	CMPQ      R11, job_k+0(AX)
 	JB        unit
-	MOVQ      job_k+0(AX), R11
-	NOTQ      R10
-	BZHIQ     R11, R10, R10
-	MOVB      R10, (CX)
-	LEAQ      (DX)(R11*4), DX
+	MOVQ      job_k+0(AX), R10
+	NOTQ      R9
+	BZHIQ     R10, R9, R9
+	MOVB      R9, (CX)
+	LEAQ      (BX)(R10*4), BX
 	INCQ      CX
-	ADDQ      job_laneStep+0(AX), R9
+	ADDQ      job_laneStep+0(AX), SI
 	DECQ      DI
 	JNZ       lane
+	ADDQ      job_otherLanes+0(AX), CX
+	MOVQ      8(SP), SI
 	ADDQ      job_roundStep+0(AX), SI
-	DECQ      BX
+	DECQ      (SP)
 	JNZ       round
 	VZEROUPPER
 	RET
 
 // func learnAVX2Narrow7(j *byte)
 // Requires: AVX, AVX2, BMI2
-TEXT ·learnAVX2Narrow7(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Y0
-	VPBROADCASTQ job_notL+8(AX), Y1
-	VPBROADCASTQ job_notL+16(AX), Y2
-	VPBROADCASTQ job_notL+24(AX), Y3
-	VPBROADCASTQ job_notL+32(AX), Y4
-	VPBROADCASTQ job_notL+40(AX), Y5
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX2Narrow7(SB), NOSPLIT, $16-8
+	MOVQ    j+0(FP), AX
+	MOVQ    job_hidden+0(AX), CX
+	MOVQ    job_valid+0(AX), DX
+	VMOVDQU (DX), Y0
+	MOVQ    job_unitBytes+0(AX), DX
+	MOVQ    job_planesOfL+0(AX), BX
+	MOVQ    job_planesOfL+8(AX), SI
+	MOVQ    job_planesOfL+16(AX), DI
+	MOVQ    job_planesOfL+24(AX), R8
+	MOVQ    job_planesOfL+32(AX), R9
+	MOVQ    job_planesOfL+40(AX), R10
+	MOVQ    job_rounds+0(AX), R11
+	MOVQ    R11, (SP)
+	MOVQ    job_first+0(AX), R11
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R12
+	MOVQ job_weights+0(AX), R13
+	MOVQ R11, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R11, R14
+	SHRQ    $0x03, R14
+	MOVQ    job_a+0(AX), R15
+	MOVQ    job_b+0(AX), BP
+	MOVBQZX (R15)(R14*1), R15
+	MOVBQZX (BP)(R14*1), BP
+	XORQ    R15, BP
+	MOVQ    R11, R14
+	ANDQ    $0x07, R14
+	SHRXQ   R14, R15, R15
+	ANDQ    $0x01, R15
+	BTQ     R14, BP
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R14
+	LEAQ    (R13)(R14*8), R13
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Y6
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X7
-	VPBROADCASTD X7, Y7
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R15*8), Y1
+	DECQ         R15
+	XORB         (CX), R15
+	MOVQ         job_k+0(AX), R14
+	BZHIQ        R14, R15, R15
+	VMOVD        R15, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         job_laneBytes+0(AX), R14
+	IMULQ        R11, R14
+	ADDQ         job_inputs+0(AX), R14
+	XORQ         R15, R15
 
 unit:
-	VPSLLVD     unitShifts<>+0(SB), Y7, Y8
-	VPSRAD      $0x1f, Y8, Y8
-	VPSRLD      $0x02, Y7, Y7
-	MOVQ        job_unitBytes+0(AX), R11
-	VMOVDQU     (R9), X9
-	ADDQ        R11, R9
-	VINSERTI128 $0x01, (R9), Y9, Y9
-	ADDQ        R11, R9
-	MOVQ        job_valid+0(AX), R11
-	VPAND       (R11), Y8, Y8
-	VMOVDQU     (DI), Y10
-	VPXOR       Y10, Y6, Y11
-	VPXOR       Y9, Y11, Y9
-	VMOVDQU     224(DI), Y11
-	VPANDN      Y11, Y9, Y12
-	VMOVDQU     192(DI), Y13
-	VPOR        Y5, Y13, Y14
-	VPAND       Y12, Y14, Y12
-	VPOR        Y13, Y11, Y11
-	VMOVDQU     160(DI), Y13
-	VPOR        Y4, Y13, Y14
-	VPAND       Y12, Y14, Y12
-	VPOR        Y13, Y11, Y11
-	VMOVDQU     128(DI), Y13
-	VPOR        Y3, Y13, Y14
-	VPAND       Y12, Y14, Y12
-	VPOR        Y13, Y11, Y11
-	VMOVDQU     96(DI), Y13
-	VPOR        Y2, Y13, Y14
-	VPAND       Y12, Y14, Y12
-	VPOR        Y13, Y11, Y11
-	VMOVDQU     64(DI), Y13
-	VPOR        Y1, Y13, Y14
-	VPAND       Y12, Y14, Y12
-	VPOR        Y13, Y11, Y11
-	VMOVDQU     32(DI), Y13
-	VPOR        Y0, Y13, Y14
-	VPAND       Y12, Y14, Y12
-	VPANDN      Y8, Y12, Y8
-	VPOR        Y13, Y11, Y12
-	VPAND       Y9, Y12, Y12
-	VPXOR       Y13, Y10, Y13
-	VPOR        Y11, Y13, Y11
-	VPANDN      Y9, Y11, Y11
-	VPAND       Y8, Y11, Y11
-	VPXOR       Y10, Y11, Y10
-	VMOVDQU     Y10, (DI)
-	VPXOR       32(DI), Y8, Y10
-	VMOVDQU     Y10, 32(DI)
-	VPXOR       Y12, Y10, Y10
-	VPANDN      Y8, Y10, Y8
-	VPXOR       64(DI), Y8, Y10
-	VMOVDQU     Y10, 64(DI)
-	VPXOR       Y12, Y10, Y10
-	VPANDN      Y8, Y10, Y8
-	VPXOR       96(DI), Y8, Y10
-	VMOVDQU     Y10, 96(DI)
-	VPXOR       Y12, Y10, Y10
-	VPANDN      Y8, Y10, Y8
-	VPXOR       128(DI), Y8, Y10
-	VMOVDQU     Y10, 128(DI)
-	VPXOR       Y12, Y10, Y10
-	VPANDN      Y8, Y10, Y8
-	VPXOR       160(DI), Y8, Y10
-	VMOVDQU     Y10, 160(DI)
-	VPXOR       Y12, Y10, Y10
-	VPANDN      Y8, Y10, Y8
-	VPXOR       192(DI), Y8, Y10
-	VMOVDQU     Y10, 192(DI)
-	VPXOR       Y12, Y10, Y10
-	VPANDN      Y8, Y10, Y8
-	VPXOR       224(DI), Y8, Y8
-	VMOVDQU     Y8, 224(DI)
-	ADDQ        $0x00000100, DI
-	ADDQ        $0x02, R10
-	CMPQ        R10, job_k+0(AX)
+	VPSLLVD     unitShifts<>+0(SB), Y2, Y3
+	VPSRAD      $0x1f, Y3, Y3
+	VPSRLD      $0x02, Y2, Y2
+	VMOVDQU     (R14), X4
+	ADDQ        DX, R14
+	VINSERTI128 $0x01, (R14), Y4, Y4
+	ADDQ        DX, R14
+	VPAND       Y0, Y3, Y3
+	VMOVDQU     32(R13), Y5
+	VMOVDQU     64(R13), Y6
+	VMOVDQU     96(R13), Y7
+	VMOVDQU     128(R13), Y8
+	VMOVDQU     160(R13), Y9
+	VMOVDQU     192(R13), Y10
+	VMOVDQU     224(R13), Y11
+	VPXOR       Y1, Y4, Y4
+	VPXOR       (R13), Y4, Y12
+	VPOR        Y6, Y5, Y13
+	VPOR        Y8, Y7, Y14
+	VPOR        Y13, Y14, Y13
+	VPOR        Y10, Y9, Y14
+	VPOR        Y13, Y14, Y13
+	VPOR        Y11, Y13, Y13
+	VPAND       Y13, Y12, Y12
+	VPXOR       Y12, Y4, Y4
+	VMOVDQU     Y4, (R13)
+	VPANDN      Y11, Y12, Y13
+	VPAND       (R13)(BX*1), Y13, Y13
+	VPAND       (R13)(SI*1), Y13, Y13
+	VPAND       (R13)(DI*1), Y13, Y13
+	VPAND       (R13)(R8*1), Y13, Y13
+	VPAND       (R13)(R9*1), Y13, Y13
+	VPAND       (R13)(R10*1), Y13, Y13
+	VPANDN      Y3, Y13, Y3
+	VPXOR       Y5, Y3, Y13
+	VMOVDQU     Y13, 32(R13)
+	VPXOR       Y12, Y5, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y6, Y3, Y5
+	VMOVDQU     Y5, 64(R13)
+	VPXOR       Y12, Y6, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y7, Y3, Y5
+	VMOVDQU     Y5, 96(R13)
+	VPXOR       Y12, Y7, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y8, Y3, Y5
+	VMOVDQU     Y5, 128(R13)
+	VPXOR       Y12, Y8, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y9, Y3, Y5
+	VMOVDQU     Y5, 160(R13)
+	VPXOR       Y12, Y9, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y10, Y3, Y5
+	VMOVDQU     Y5, 192(R13)
+	VPXOR       Y12, Y10, Y5
+	VPAND       Y3, Y5, Y3
+	VPXOR       Y11, Y3, Y3
+	VMOVDQU     Y3, 224(R13)
+	ADDQ        $0x00000100, R13
+	ADDQ        $0x02, R15
+	CMPQ        R15, job_k+0(AX)
 	JB          unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R11
+	DECQ R12
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R11
+	ADDQ job_roundStep+0(AX), R11
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Wide1(j *byte)
 // Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide1(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX512Wide1(SB), NOSPLIT, $16-8
 	MOVQ  j+0(FP), AX
 	MOVQ  job_hidden+0(AX), CX
 	VPXOR X0, X0, X0
 	MOVQ  job_fields+0(AX), DX
 	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPOPCNTQ      Z2, Z2
 	VPADDQ        Z3, Z0, Z0
 	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x00000080, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
+	ADDQ          $0x00000080, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
 	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
+	ADDQ          job_unitBytes+0(AX), R9
 	VPADDQ        Z1, Z0, Z0
 	VPSLLQ        $0x01, Z1, Z1
 	VPSUBQ        Z1, Z0, Z0
@@ -3832,80 +3772,437 @@ block:
 	VPADDQ        X2, X0, X0
 	VPSHUFD       $0x4e, X0, X2
 	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
+	VMOVQ         X0, R11
 	CMPB          job_keepFields+0(AX), $0x00
 	JE            kept
-	MOVL          R13, (DX)(R12*4)
+	MOVL          R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Wide1(j *byte)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide1(SB), NOSPLIT, $0-8
+TEXT ·learnAVX512Wide1(SB), NOSPLIT, $16-8
 	MOVQ j+0(FP), AX
 	MOVQ job_hidden+0(AX), CX
 	MOVQ job_rounds+0(AX), DX
+	MOVQ DX, (SP)
+	MOVQ job_first+0(AX), DX
+
+round:
+	MOVQ job_lanes+0(AX), BX
+	MOVQ job_weights+0(AX), SI
+	MOVQ DX, 8(SP)
+
+lane:
+	MOVQ    DX, DI
+	SHRQ    $0x03, DI
+	MOVQ    job_a+0(AX), R8
+	MOVQ    job_b+0(AX), R9
+	MOVBQZX (R8)(DI*1), R8
+	MOVBQZX (R9)(DI*1), R9
+	XORQ    R8, R9
+	MOVQ    DX, DI
+	ANDQ    $0x07, DI
+	SHRXQ   DI, R8, R8
+	ANDQ    $0x01, R8
+	BTQ     DI, R9
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), DI
+	LEAQ    (SI)(DI*8), SI
+	JMP     done
+
+agreed:
+	VPBROADCASTQ job_reverse+0(AX)(R8*8), Z0
+	DECQ         R8
+	XORB         (CX), R8
+	MOVQ         job_k+0(AX), DI
+	BZHIQ        DI, R8, R8
+	VMOVD        R8, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         job_laneBytes+0(AX), DI
+	IMULQ        DX, DI
+	ADDQ         job_inputs+0(AX), DI
+	XORQ         R8, R8
+
+unit:
+	VPSLLD $0x1f, Z1, Z2
+	VPSRAD $0x1f, Z2, Z2
+	VPSRLD $0x01, Z1, Z1
+	MOVQ   job_valid+0(AX), R9
+	XORQ   R10, R10
+
+block:
+	VMOVDQU64 (DI)(R10*8), Z3
+	VPANDQ    (R9)(R10*8), Z2, Z4
+	VMOVDQU64 64(SI), Z5
+	VPXORQ    Z0, Z3, Z3
+	VPXORQ    (SI), Z3, Z6
+	VPANDQ    Z5, Z6, Z6
+	VPXORQ    Z6, Z3, Z3
+	VMOVDQU64 Z3, (SI)
+	VPANDNQ   Z5, Z6, Z3
+	VPANDNQ   Z4, Z3, Z4
+	VPXORQ    Z5, Z4, Z3
+	VMOVDQU64 Z3, 64(SI)
+	ADDQ      $0x00000080, SI
+	ADDQ      $0x08, R10
+	CMPQ      R10, job_valid+8(AX)
+	JB        block
+	ADDQ      job_unitBytes+0(AX), DI
+	ADDQ      $0x01, R8
+	CMPQ      R8, job_k+0(AX)
+	JB        unit
+
+done:
+	INCQ CX
+	ADDQ job_laneStep+0(AX), DX
+	DECQ BX
+	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), DX
+	ADDQ job_roundStep+0(AX), DX
+	DECQ (SP)
+	JNZ  round
+	VZEROUPPER
+	RET
+
+// func evaluateAVX512Wide2(j *byte)
+// Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
+TEXT ·evaluateAVX512Wide2(SB), NOSPLIT, $16-8
+	MOVQ  j+0(FP), AX
+	MOVQ  job_hidden+0(AX), CX
+	VPXOR X0, X0, X0
+	MOVQ  job_fields+0(AX), DX
+	MOVQ  job_rounds+0(AX), BX
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
+
+round:
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
+
+lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
+	XORQ  R10, R10
+
+unit:
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
+
+block:
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
+	VPOPCNTQ      Z3, Z3
+	VPXORQ        128(DI), Z2, Z4
+	VPOPCNTQ      Z4, Z4
+	VPSLLQ        $0x01, Z4, Z4
+	VPADDQ        Z3, Z4, Z4
+	VPOPCNTQ      Z2, Z2
+	VPADDQ        Z4, Z0, Z0
+	VPADDQ        Z2, Z1, Z1
+	ADDQ          $0x000000c0, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
+	JB            block
+	ADDQ          job_unitBytes+0(AX), R9
+	VPADDQ        Z1, Z0, Z0
+	VPSLLQ        $0x02, Z1, Z1
+	VPSUBQ        Z1, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y2
+	VPADDQ        Y2, Y0, Y0
+	VEXTRACTI128  $0x01, Y0, X2
+	VPADDQ        X2, X0, X0
+	VPSHUFD       $0x4e, X0, X2
+	VPADDQ        X2, X0, X0
+	VMOVQ         X0, R11
+	CMPB          job_keepFields+0(AX), $0x00
+	JE            kept
+	MOVL          R11, (DX)(R10*4)
+
+kept:
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
+	JB    unit
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
+	INCQ  CX
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
+	JNZ   lane
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
+	JNZ   round
+	VZEROUPPER
+	RET
+
+// func learnAVX512Wide2(j *byte)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·learnAVX512Wide2(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_rounds+0(AX), BX
+	MOVQ BX, (SP)
 	MOVQ job_first+0(AX), BX
 
 round:
 	MOVQ job_lanes+0(AX), SI
 	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ BX, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
+	MOVQ    BX, R8
+	SHRQ    $0x03, R8
+	MOVQ    job_a+0(AX), R9
+	MOVQ    job_b+0(AX), R10
+	MOVBQZX (R9)(R8*1), R9
+	MOVBQZX (R10)(R8*1), R10
+	XORQ    R9, R10
+	MOVQ    BX, R8
+	ANDQ    $0x07, R8
+	SHRXQ   R8, R9, R9
 	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	BTQ     R8, R10
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R8
+	LEAQ    (DI)(R8*8), DI
 	JMP     done
 
 agreed:
 	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z0
 	DECQ         R9
 	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
+	MOVQ         job_k+0(AX), R8
+	BZHIQ        R8, R9, R9
 	VMOVD        R9, X1
 	VPBROADCASTD X1, Z1
+	MOVQ         job_laneBytes+0(AX), R8
+	IMULQ        BX, R8
+	ADDQ         job_inputs+0(AX), R8
+	XORQ         R9, R9
+
+unit:
+	VPSLLD $0x1f, Z1, Z2
+	VPSRAD $0x1f, Z2, Z2
+	VPSRLD $0x01, Z1, Z1
+	MOVQ   job_valid+0(AX), R10
+	XORQ   R11, R11
+
+block:
+	VMOVDQU64  (R8)(R11*8), Z3
+	VPANDQ     (R10)(R11*8), Z2, Z4
+	VMOVDQU64  64(DI), Z5
+	VMOVDQU64  128(DI), Z6
+	VPXORQ     Z0, Z3, Z3
+	VPXORQ     (DI), Z3, Z7
+	VPORQ      Z6, Z5, Z8
+	VPANDQ     Z8, Z7, Z7
+	VPXORQ     Z7, Z3, Z3
+	VMOVDQU64  Z3, (DI)
+	VPANDNQ    Z6, Z7, Z3
+	VPANDQ     (DI)(DX*1), Z3, Z3
+	VPANDNQ    Z4, Z3, Z4
+	VPXORQ     Z5, Z4, Z3
+	VMOVDQU64  Z3, 64(DI)
+	VPTERNLOGQ $0x60, Z7, Z5, Z4
+	VPXORQ     Z6, Z4, Z3
+	VMOVDQU64  Z3, 128(DI)
+	ADDQ       $0x000000c0, DI
+	ADDQ       $0x08, R11
+	CMPQ       R11, job_valid+8(AX)
+	JB         block
+	ADDQ       job_unitBytes+0(AX), R8
+	ADDQ       $0x01, R9
+	CMPQ       R9, job_k+0(AX)
+	JB         unit
+
+done:
+	INCQ CX
+	ADDQ job_laneStep+0(AX), BX
+	DECQ SI
+	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), BX
+	ADDQ job_roundStep+0(AX), BX
+	DECQ (SP)
+	JNZ  round
+	VZEROUPPER
+	RET
+
+// func evaluateAVX512Wide3(j *byte)
+// Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
+TEXT ·evaluateAVX512Wide3(SB), NOSPLIT, $16-8
+	MOVQ  j+0(FP), AX
+	MOVQ  job_hidden+0(AX), CX
+	VPXOR X0, X0, X0
+	MOVQ  job_fields+0(AX), DX
+	MOVQ  job_rounds+0(AX), BX
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
+
+round:
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
+
+lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
+	XORQ  R10, R10
+
+unit:
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
+
+block:
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
+	VPOPCNTQ      Z3, Z3
+	VPXORQ        128(DI), Z2, Z4
+	VPOPCNTQ      Z4, Z4
+	VPSLLQ        $0x01, Z4, Z4
+	VPADDQ        Z3, Z4, Z4
+	VPXORQ        192(DI), Z2, Z3
+	VPOPCNTQ      Z3, Z3
+	VPSLLQ        $0x02, Z3, Z3
+	VPADDQ        Z4, Z3, Z3
+	VPOPCNTQ      Z2, Z2
+	VPADDQ        Z3, Z0, Z0
+	VPADDQ        Z2, Z1, Z1
+	ADDQ          $0x00000100, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
+	JB            block
+	ADDQ          job_unitBytes+0(AX), R9
+	VPADDQ        Z1, Z0, Z0
+	VPSLLQ        $0x03, Z1, Z1
+	VPSUBQ        Z1, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y2
+	VPADDQ        Y2, Y0, Y0
+	VEXTRACTI128  $0x01, Y0, X2
+	VPADDQ        X2, X0, X0
+	VPSHUFD       $0x4e, X0, X2
+	VPADDQ        X2, X0, X0
+	VMOVQ         X0, R11
+	CMPB          job_keepFields+0(AX), $0x00
+	JE            kept
+	MOVL          R11, (DX)(R10*4)
+
+kept:
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
+	JB    unit
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
+	INCQ  CX
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
+	JNZ   lane
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
+	JNZ   round
+	VZEROUPPER
+	RET
+
+// func learnAVX512Wide3(j *byte)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·learnAVX512Wide3(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_rounds+0(AX), SI
+	MOVQ SI, (SP)
+	MOVQ job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	MOVQ    SI, R9
+	SHRQ    $0x03, R9
+	MOVQ    job_a+0(AX), R10
+	MOVQ    job_b+0(AX), R11
+	MOVBQZX (R10)(R9*1), R10
+	MOVBQZX (R11)(R9*1), R11
+	XORQ    R10, R11
+	MOVQ    SI, R9
+	ANDQ    $0x07, R9
+	SHRXQ   R9, R10, R10
+	ANDQ    $0x01, R10
+	BTQ     R9, R11
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R9
+	LEAQ    (R8)(R9*8), R8
+	JMP     done
+
+agreed:
+	VPBROADCASTQ job_reverse+0(AX)(R10*8), Z0
+	DECQ         R10
+	XORB         (CX), R10
+	MOVQ         job_k+0(AX), R9
+	BZHIQ        R9, R10, R10
+	VMOVD        R10, X1
+	VPBROADCASTD X1, Z1
 	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
+	IMULQ        SI, R9
 	ADDQ         job_inputs+0(AX), R9
 	XORQ         R10, R10
 
@@ -3919,21 +4216,29 @@ unit:
 block:
 	VMOVDQU64  (R9)(R12*8), Z3
 	VPANDQ     (R11)(R12*8), Z2, Z4
-	VMOVDQU64  (DI), Z5
-	VPTERNLOGQ $0x96, Z5, Z0, Z3
-	VMOVDQU64  64(DI), Z6
-	VPANDNQ    Z6, Z3, Z7
-	VPANDNQ    Z4, Z7, Z4
-	VPXOR      X8, X8, X8
-	VPORQ      Z6, Z8, Z7
-	VPANDQ     Z3, Z7, Z7
-	VPTERNLOGQ $0xf6, Z6, Z5, Z8
-	VPANDNQ    Z3, Z8, Z3
-	VPTERNLOGQ $0x78, Z4, Z3, Z5
-	VMOVDQU64  Z5, (DI)
-	VPXORQ     64(DI), Z4, Z3
-	VMOVDQU64  Z3, 64(DI)
-	ADDQ       $0x00000080, DI
+	VMOVDQU64  64(R8), Z5
+	VMOVDQU64  128(R8), Z6
+	VMOVDQU64  192(R8), Z7
+	VPXORQ     Z0, Z3, Z3
+	VPXORQ     (R8), Z3, Z8
+	VPORQ      Z6, Z5, Z9
+	VPORQ      Z7, Z9, Z9
+	VPANDQ     Z9, Z8, Z8
+	VPXORQ     Z8, Z3, Z3
+	VMOVDQU64  Z3, (R8)
+	VPANDNQ    Z7, Z8, Z3
+	VPANDQ     (R8)(DX*1), Z3, Z3
+	VPANDQ     (R8)(BX*1), Z3, Z3
+	VPANDNQ    Z4, Z3, Z4
+	VPXORQ     Z5, Z4, Z3
+	VMOVDQU64  Z3, 64(R8)
+	VPTERNLOGQ $0x60, Z8, Z5, Z4
+	VPXORQ     Z6, Z4, Z3
+	VMOVDQU64  Z3, 128(R8)
+	VPTERNLOGQ $0x60, Z8, Z6, Z4
+	VPXORQ     Z7, Z4, Z3
+	VMOVDQU64  Z3, 192(R8)
+	ADDQ       $0x00000100, R8
 	ADDQ       $0x08, R12
 	CMPQ       R12, job_valid+8(AX)
 	JB         block
@@ -3944,442 +4249,72 @@ block:
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), SI
+	DECQ DI
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
-	JNZ  round
-	VZEROUPPER
-	RET
-
-// func evaluateAVX512Wide2(j *byte)
-// Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide2(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
-
-round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
-
-lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
-
-unit:
-	VPXOR X0, X0, X0
-	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
-
-block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
-	VPOPCNTQ      Z3, Z3
-	VPXORQ        128(R8), Z2, Z4
-	VPOPCNTQ      Z4, Z4
-	VPSLLQ        $0x01, Z4, Z4
-	VPADDQ        Z3, Z4, Z4
-	VPOPCNTQ      Z2, Z2
-	VPADDQ        Z4, Z0, Z0
-	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x000000c0, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
-	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
-	VPADDQ        Z1, Z0, Z0
-	VPSLLQ        $0x02, Z1, Z1
-	VPSUBQ        Z1, Z0, Z0
-	VEXTRACTI64X4 $0x01, Z0, Y2
-	VPADDQ        Y2, Y0, Y0
-	VEXTRACTI128  $0x01, Y0, X2
-	VPADDQ        X2, X0, X0
-	VPSHUFD       $0x4e, X0, X2
-	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
-	CMPB          job_keepFields+0(AX), $0x00
-	JE            kept
-	MOVL          R13, (DX)(R12*4)
-
-kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
-	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
-	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
-	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
-	JNZ   round
-	VZEROUPPER
-	RET
-
-// func learnAVX512Wide2(j *byte)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide2(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
-
-round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
-
-lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
-	JMP     done
-
-agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z1
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X2
-	VPBROADCASTD X2, Z2
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
-
-unit:
-	VPSLLD $0x1f, Z2, Z3
-	VPSRAD $0x1f, Z3, Z3
-	VPSRLD $0x01, Z2, Z2
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
-
-block:
-	VMOVDQU64  (R9)(R12*8), Z4
-	VPANDQ     (R11)(R12*8), Z3, Z5
-	VMOVDQU64  (DI), Z6
-	VPTERNLOGQ $0x96, Z6, Z1, Z4
-	VMOVDQU64  128(DI), Z7
-	VPANDNQ    Z7, Z4, Z8
-	VMOVDQU64  64(DI), Z9
-	VPTERNLOGQ $0xe0, Z0, Z9, Z8
-	VPANDNQ    Z5, Z8, Z5
-	VPORQ      Z9, Z7, Z8
-	VPANDQ     Z4, Z8, Z8
-	VPTERNLOGQ $0xf6, Z9, Z6, Z7
-	VPANDNQ    Z4, Z7, Z4
-	VPTERNLOGQ $0x78, Z5, Z4, Z6
-	VMOVDQU64  Z6, (DI)
-	VPXORQ     64(DI), Z5, Z4
-	VMOVDQU64  Z4, 64(DI)
-	VPTERNLOGQ $0x90, Z8, Z4, Z5
-	VPXORQ     128(DI), Z5, Z4
-	VMOVDQU64  Z4, 128(DI)
-	ADDQ       $0x000000c0, DI
-	ADDQ       $0x08, R12
-	CMPQ       R12, job_valid+8(AX)
-	JB         block
-	ADDQ       job_unitBytes+0(AX), R9
-	ADDQ       $0x01, R10
-	CMPQ       R10, job_k+0(AX)
-	JB         unit
-
-done:
-	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
-	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
-	JNZ  round
-	VZEROUPPER
-	RET
-
-// func evaluateAVX512Wide3(j *byte)
-// Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide3(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
-
-round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
-
-lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
-
-unit:
-	VPXOR X0, X0, X0
-	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
-
-block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
-	VPOPCNTQ      Z3, Z3
-	VPXORQ        128(R8), Z2, Z4
-	VPOPCNTQ      Z4, Z4
-	VPSLLQ        $0x01, Z4, Z4
-	VPADDQ        Z3, Z4, Z4
-	VPXORQ        192(R8), Z2, Z3
-	VPOPCNTQ      Z3, Z3
-	VPSLLQ        $0x02, Z3, Z3
-	VPADDQ        Z4, Z3, Z3
-	VPOPCNTQ      Z2, Z2
-	VPADDQ        Z3, Z0, Z0
-	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x00000100, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
-	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
-	VPADDQ        Z1, Z0, Z0
-	VPSLLQ        $0x03, Z1, Z1
-	VPSUBQ        Z1, Z0, Z0
-	VEXTRACTI64X4 $0x01, Z0, Y2
-	VPADDQ        Y2, Y0, Y0
-	VEXTRACTI128  $0x01, Y0, X2
-	VPADDQ        X2, X0, X0
-	VPSHUFD       $0x4e, X0, X2
-	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
-	CMPB          job_keepFields+0(AX), $0x00
-	JE            kept
-	MOVL          R13, (DX)(R12*4)
-
-kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
-	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
-	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
-	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
-	JNZ   round
-	VZEROUPPER
-	RET
-
-// func learnAVX512Wide3(j *byte)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide3(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
-
-round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
-
-lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
-	JMP     done
-
-agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z2
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X3
-	VPBROADCASTD X3, Z3
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
-
-unit:
-	VPSLLD $0x1f, Z3, Z4
-	VPSRAD $0x1f, Z4, Z4
-	VPSRLD $0x01, Z3, Z3
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
-
-block:
-	VMOVDQU64  (R9)(R12*8), Z5
-	VPANDQ     (R11)(R12*8), Z4, Z6
-	VMOVDQU64  (DI), Z7
-	VPTERNLOGQ $0x96, Z7, Z2, Z5
-	VMOVDQU64  192(DI), Z8
-	VPANDNQ    Z8, Z5, Z9
-	VMOVDQU64  128(DI), Z10
-	VPTERNLOGQ $0xe0, Z1, Z10, Z9
-	VPORQ      Z10, Z8, Z8
-	VMOVDQU64  64(DI), Z10
-	VPTERNLOGQ $0xe0, Z0, Z10, Z9
-	VPANDNQ    Z6, Z9, Z6
-	VPORQ      Z10, Z8, Z9
-	VPANDQ     Z5, Z9, Z9
-	VPTERNLOGQ $0xf6, Z10, Z7, Z8
-	VPANDNQ    Z5, Z8, Z5
-	VPTERNLOGQ $0x78, Z6, Z5, Z7
-	VMOVDQU64  Z7, (DI)
-	VPXORQ     64(DI), Z6, Z5
-	VMOVDQU64  Z5, 64(DI)
-	VPTERNLOGQ $0x90, Z9, Z5, Z6
-	VPXORQ     128(DI), Z6, Z5
-	VMOVDQU64  Z5, 128(DI)
-	VPTERNLOGQ $0x90, Z9, Z5, Z6
-	VPXORQ     192(DI), Z6, Z5
-	VMOVDQU64  Z5, 192(DI)
-	ADDQ       $0x00000100, DI
-	ADDQ       $0x08, R12
-	CMPQ       R12, job_valid+8(AX)
-	JB         block
-	ADDQ       job_unitBytes+0(AX), R9
-	ADDQ       $0x01, R10
-	CMPQ       R10, job_k+0(AX)
-	JB         unit
-
-done:
-	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
-	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), SI
+	ADDQ job_roundStep+0(AX), SI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Wide4(j *byte)
 // Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide4(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX512Wide4(SB), NOSPLIT, $16-8
 	MOVQ  j+0(FP), AX
 	MOVQ  job_hidden+0(AX), CX
 	VPXOR X0, X0, X0
 	MOVQ  job_fields+0(AX), DX
 	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
-	VPXORQ        128(R8), Z2, Z4
+	VPXORQ        128(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x01, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        192(R8), Z2, Z3
+	VPXORQ        192(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x02, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
-	VPXORQ        256(R8), Z2, Z4
+	VPXORQ        256(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x03, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
 	VPOPCNTQ      Z2, Z2
 	VPADDQ        Z4, Z0, Z0
 	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x00000140, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
+	ADDQ          $0x00000140, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
 	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
+	ADDQ          job_unitBytes+0(AX), R9
 	VPADDQ        Z1, Z0, Z0
 	VPSLLQ        $0x04, Z1, Z1
 	VPSUBQ        Z1, Z0, Z0
@@ -4389,204 +4324,202 @@ block:
 	VPADDQ        X2, X0, X0
 	VPSHUFD       $0x4e, X0, X2
 	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
+	VMOVQ         X0, R11
 	CMPB          job_keepFields+0(AX), $0x00
 	JE            kept
-	MOVL          R13, (DX)(R12*4)
+	MOVL          R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Wide4(j *byte)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide4(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Wide4(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_rounds+0(AX), DI
+	MOVQ DI, (SP)
+	MOVQ job_first+0(AX), DI
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R8
+	MOVQ job_weights+0(AX), R9
+	MOVQ DI, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
+	MOVQ    DI, R10
 	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    job_a+0(AX), R11
+	MOVQ    job_b+0(AX), R12
+	MOVBQZX (R11)(R10*1), R11
+	MOVBQZX (R12)(R10*1), R12
+	XORQ    R11, R12
+	MOVQ    DI, R10
+	ANDQ    $0x07, R10
+	SHRXQ   R10, R11, R11
+	ANDQ    $0x01, R11
+	BTQ     R10, R12
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R10
+	LEAQ    (R9)(R10*8), R9
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z3
-	DECQ         R9
-	XORB         (CX), R9
+	VPBROADCASTQ job_reverse+0(AX)(R11*8), Z0
+	DECQ         R11
+	XORB         (CX), R11
 	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X4
-	VPBROADCASTD X4, Z4
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	BZHIQ        R10, R11, R11
+	VMOVD        R11, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         job_laneBytes+0(AX), R10
+	IMULQ        DI, R10
+	ADDQ         job_inputs+0(AX), R10
+	XORQ         R11, R11
 
 unit:
-	VPSLLD $0x1f, Z4, Z5
-	VPSRAD $0x1f, Z5, Z5
-	VPSRLD $0x01, Z4, Z4
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Z1, Z2
+	VPSRAD $0x1f, Z2, Z2
+	VPSRLD $0x01, Z1, Z1
+	MOVQ   job_valid+0(AX), R12
+	XORQ   R13, R13
 
 block:
-	VMOVDQU64  (R9)(R12*8), Z6
-	VPANDQ     (R11)(R12*8), Z5, Z7
-	VMOVDQU64  (DI), Z8
-	VPTERNLOGQ $0x96, Z8, Z3, Z6
-	VMOVDQU64  256(DI), Z9
-	VPANDNQ    Z9, Z6, Z10
-	VMOVDQU64  192(DI), Z11
-	VPTERNLOGQ $0xe0, Z2, Z11, Z10
-	VPORQ      Z11, Z9, Z9
-	VMOVDQU64  128(DI), Z11
-	VPTERNLOGQ $0xe0, Z1, Z11, Z10
-	VPORQ      Z11, Z9, Z9
-	VMOVDQU64  64(DI), Z11
-	VPTERNLOGQ $0xe0, Z0, Z11, Z10
-	VPANDNQ    Z7, Z10, Z7
-	VPORQ      Z11, Z9, Z10
-	VPANDQ     Z6, Z10, Z10
-	VPTERNLOGQ $0xf6, Z11, Z8, Z9
-	VPANDNQ    Z6, Z9, Z6
-	VPTERNLOGQ $0x78, Z7, Z6, Z8
-	VMOVDQU64  Z8, (DI)
-	VPXORQ     64(DI), Z7, Z6
-	VMOVDQU64  Z6, 64(DI)
-	VPTERNLOGQ $0x90, Z10, Z6, Z7
-	VPXORQ     128(DI), Z7, Z6
-	VMOVDQU64  Z6, 128(DI)
-	VPTERNLOGQ $0x90, Z10, Z6, Z7
-	VPXORQ     192(DI), Z7, Z6
-	VMOVDQU64  Z6, 192(DI)
-	VPTERNLOGQ $0x90, Z10, Z6, Z7
-	VPXORQ     256(DI), Z7, Z6
-	VMOVDQU64  Z6, 256(DI)
-	ADDQ       $0x00000140, DI
-	ADDQ       $0x08, R12
-	CMPQ       R12, job_valid+8(AX)
+	VMOVDQU64  (R10)(R13*8), Z3
+	VPANDQ     (R12)(R13*8), Z2, Z4
+	VMOVDQU64  64(R9), Z5
+	VMOVDQU64  128(R9), Z6
+	VMOVDQU64  192(R9), Z7
+	VMOVDQU64  256(R9), Z8
+	VPXORQ     Z0, Z3, Z3
+	VPXORQ     (R9), Z3, Z9
+	VPORQ      Z6, Z5, Z10
+	VPTERNLOGQ $0xfe, Z8, Z7, Z10
+	VPANDQ     Z10, Z9, Z9
+	VPXORQ     Z9, Z3, Z3
+	VMOVDQU64  Z3, (R9)
+	VPANDNQ    Z8, Z9, Z3
+	VPANDQ     (R9)(DX*1), Z3, Z3
+	VPANDQ     (R9)(BX*1), Z3, Z3
+	VPANDQ     (R9)(SI*1), Z3, Z3
+	VPANDNQ    Z4, Z3, Z4
+	VPXORQ     Z5, Z4, Z3
+	VMOVDQU64  Z3, 64(R9)
+	VPTERNLOGQ $0x60, Z9, Z5, Z4
+	VPXORQ     Z6, Z4, Z3
+	VMOVDQU64  Z3, 128(R9)
+	VPTERNLOGQ $0x60, Z9, Z6, Z4
+	VPXORQ     Z7, Z4, Z3
+	VMOVDQU64  Z3, 192(R9)
+	VPTERNLOGQ $0x60, Z9, Z7, Z4
+	VPXORQ     Z8, Z4, Z3
+	VMOVDQU64  Z3, 256(R9)
+	ADDQ       $0x00000140, R9
+	ADDQ       $0x08, R13
+	CMPQ       R13, job_valid+8(AX)
 	JB         block
-	ADDQ       job_unitBytes+0(AX), R9
-	ADDQ       $0x01, R10
-	CMPQ       R10, job_k+0(AX)
+	ADDQ       job_unitBytes+0(AX), R10
+	ADDQ       $0x01, R11
+	CMPQ       R11, job_k+0(AX)
 	JB         unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), DI
+	DECQ R8
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), DI
+	ADDQ job_roundStep+0(AX), DI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Wide5(j *byte)
 // Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide5(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX512Wide5(SB), NOSPLIT, $16-8
 	MOVQ  j+0(FP), AX
 	MOVQ  job_hidden+0(AX), CX
 	VPXOR X0, X0, X0
 	MOVQ  job_fields+0(AX), DX
 	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
-	VPXORQ        128(R8), Z2, Z4
+	VPXORQ        128(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x01, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        192(R8), Z2, Z3
+	VPXORQ        192(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x02, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
-	VPXORQ        256(R8), Z2, Z4
+	VPXORQ        256(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x03, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        320(R8), Z2, Z3
+	VPXORQ        320(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x04, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
 	VPOPCNTQ      Z2, Z2
 	VPADDQ        Z3, Z0, Z0
 	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x00000180, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
+	ADDQ          $0x00000180, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
 	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
+	ADDQ          job_unitBytes+0(AX), R9
 	VPADDQ        Z1, Z0, Z0
 	VPSLLQ        $0x05, Z1, Z1
 	VPSUBQ        Z1, Z0, Z0
@@ -4596,215 +4529,213 @@ block:
 	VPADDQ        X2, X0, X0
 	VPSHUFD       $0x4e, X0, X2
 	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
+	VMOVQ         X0, R11
 	CMPB          job_keepFields+0(AX), $0x00
 	JE            kept
-	MOVL          R13, (DX)(R12*4)
+	MOVL          R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Wide5(j *byte)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide5(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	VPBROADCASTQ job_notL+24(AX), Z3
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Wide5(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_planesOfL+24(AX), DI
+	MOVQ job_rounds+0(AX), R8
+	MOVQ R8, (SP)
+	MOVQ job_first+0(AX), R8
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R9
+	MOVQ job_weights+0(AX), R10
+	MOVQ R8, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
+	MOVQ    R8, R11
+	SHRQ    $0x03, R11
+	MOVQ    job_a+0(AX), R12
+	MOVQ    job_b+0(AX), R13
+	MOVBQZX (R12)(R11*1), R12
+	MOVBQZX (R13)(R11*1), R13
+	XORQ    R12, R13
 	MOVQ    R8, R11
 	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	SHRXQ   R11, R12, R12
+	ANDQ    $0x01, R12
+	BTQ     R11, R13
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R11
+	LEAQ    (R10)(R11*8), R10
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z4
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X5
-	VPBROADCASTD X5, Z5
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R12*8), Z0
+	DECQ         R12
+	XORB         (CX), R12
+	MOVQ         job_k+0(AX), R11
+	BZHIQ        R11, R12, R12
+	VMOVD        R12, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         job_laneBytes+0(AX), R11
+	IMULQ        R8, R11
+	ADDQ         job_inputs+0(AX), R11
+	XORQ         R12, R12
 
 unit:
-	VPSLLD $0x1f, Z5, Z6
-	VPSRAD $0x1f, Z6, Z6
-	VPSRLD $0x01, Z5, Z5
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Z1, Z2
+	VPSRAD $0x1f, Z2, Z2
+	VPSRLD $0x01, Z1, Z1
+	MOVQ   job_valid+0(AX), R13
+	XORQ   R14, R14
 
 block:
-	VMOVDQU64  (R9)(R12*8), Z7
-	VPANDQ     (R11)(R12*8), Z6, Z8
-	VMOVDQU64  (DI), Z9
-	VPTERNLOGQ $0x96, Z9, Z4, Z7
-	VMOVDQU64  320(DI), Z10
-	VPANDNQ    Z10, Z7, Z11
-	VMOVDQU64  256(DI), Z12
-	VPTERNLOGQ $0xe0, Z3, Z12, Z11
-	VPORQ      Z12, Z10, Z10
-	VMOVDQU64  192(DI), Z12
-	VPTERNLOGQ $0xe0, Z2, Z12, Z11
-	VPORQ      Z12, Z10, Z10
-	VMOVDQU64  128(DI), Z12
-	VPTERNLOGQ $0xe0, Z1, Z12, Z11
-	VPORQ      Z12, Z10, Z10
-	VMOVDQU64  64(DI), Z12
-	VPTERNLOGQ $0xe0, Z0, Z12, Z11
-	VPANDNQ    Z8, Z11, Z8
-	VPORQ      Z12, Z10, Z11
-	VPANDQ     Z7, Z11, Z11
-	VPTERNLOGQ $0xf6, Z12, Z9, Z10
-	VPANDNQ    Z7, Z10, Z7
-	VPTERNLOGQ $0x78, Z8, Z7, Z9
-	VMOVDQU64  Z9, (DI)
-	VPXORQ     64(DI), Z8, Z7
-	VMOVDQU64  Z7, 64(DI)
-	VPTERNLOGQ $0x90, Z11, Z7, Z8
-	VPXORQ     128(DI), Z8, Z7
-	VMOVDQU64  Z7, 128(DI)
-	VPTERNLOGQ $0x90, Z11, Z7, Z8
-	VPXORQ     192(DI), Z8, Z7
-	VMOVDQU64  Z7, 192(DI)
-	VPTERNLOGQ $0x90, Z11, Z7, Z8
-	VPXORQ     256(DI), Z8, Z7
-	VMOVDQU64  Z7, 256(DI)
-	VPTERNLOGQ $0x90, Z11, Z7, Z8
-	VPXORQ     320(DI), Z8, Z7
-	VMOVDQU64  Z7, 320(DI)
-	ADDQ       $0x00000180, DI
-	ADDQ       $0x08, R12
-	CMPQ       R12, job_valid+8(AX)
+	VMOVDQU64  (R11)(R14*8), Z3
+	VPANDQ     (R13)(R14*8), Z2, Z4
+	VMOVDQU64  64(R10), Z5
+	VMOVDQU64  128(R10), Z6
+	VMOVDQU64  192(R10), Z7
+	VMOVDQU64  256(R10), Z8
+	VMOVDQU64  320(R10), Z9
+	VPXORQ     Z0, Z3, Z3
+	VPXORQ     (R10), Z3, Z10
+	VPORQ      Z6, Z5, Z11
+	VPTERNLOGQ $0xfe, Z8, Z7, Z11
+	VPORQ      Z9, Z11, Z11
+	VPANDQ     Z11, Z10, Z10
+	VPXORQ     Z10, Z3, Z3
+	VMOVDQU64  Z3, (R10)
+	VPANDNQ    Z9, Z10, Z3
+	VPANDQ     (R10)(DX*1), Z3, Z3
+	VPANDQ     (R10)(BX*1), Z3, Z3
+	VPANDQ     (R10)(SI*1), Z3, Z3
+	VPANDQ     (R10)(DI*1), Z3, Z3
+	VPANDNQ    Z4, Z3, Z4
+	VPXORQ     Z5, Z4, Z3
+	VMOVDQU64  Z3, 64(R10)
+	VPTERNLOGQ $0x60, Z10, Z5, Z4
+	VPXORQ     Z6, Z4, Z3
+	VMOVDQU64  Z3, 128(R10)
+	VPTERNLOGQ $0x60, Z10, Z6, Z4
+	VPXORQ     Z7, Z4, Z3
+	VMOVDQU64  Z3, 192(R10)
+	VPTERNLOGQ $0x60, Z10, Z7, Z4
+	VPXORQ     Z8, Z4, Z3
+	VMOVDQU64  Z3, 256(R10)
+	VPTERNLOGQ $0x60, Z10, Z8, Z4
+	VPXORQ     Z9, Z4, Z3
+	VMOVDQU64  Z3, 320(R10)
+	ADDQ       $0x00000180, R10
+	ADDQ       $0x08, R14
+	CMPQ       R14, job_valid+8(AX)
 	JB         block
-	ADDQ       job_unitBytes+0(AX), R9
-	ADDQ       $0x01, R10
-	CMPQ       R10, job_k+0(AX)
+	ADDQ       job_unitBytes+0(AX), R11
+	ADDQ       $0x01, R12
+	CMPQ       R12, job_k+0(AX)
 	JB         unit
 
 done:
 	INCQ CX
 	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	DECQ R9
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R8
+	ADDQ job_roundStep+0(AX), R8
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Wide6(j *byte)
 // Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide6(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX512Wide6(SB), NOSPLIT, $16-8
 	MOVQ  j+0(FP), AX
 	MOVQ  job_hidden+0(AX), CX
 	VPXOR X0, X0, X0
 	MOVQ  job_fields+0(AX), DX
 	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
-	VPXORQ        128(R8), Z2, Z4
+	VPXORQ        128(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x01, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        192(R8), Z2, Z3
+	VPXORQ        192(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x02, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
-	VPXORQ        256(R8), Z2, Z4
+	VPXORQ        256(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x03, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        320(R8), Z2, Z3
+	VPXORQ        320(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x04, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
-	VPXORQ        384(R8), Z2, Z4
+	VPXORQ        384(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x05, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
 	VPOPCNTQ      Z2, Z2
 	VPADDQ        Z4, Z0, Z0
 	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x000001c0, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
+	ADDQ          $0x000001c0, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
 	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
+	ADDQ          job_unitBytes+0(AX), R9
 	VPADDQ        Z1, Z0, Z0
 	VPSLLQ        $0x06, Z1, Z1
 	VPSUBQ        Z1, Z0, Z0
@@ -4814,226 +4745,223 @@ block:
 	VPADDQ        X2, X0, X0
 	VPSHUFD       $0x4e, X0, X2
 	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
+	VMOVQ         X0, R11
 	CMPB          job_keepFields+0(AX), $0x00
 	JE            kept
-	MOVL          R13, (DX)(R12*4)
+	MOVL          R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Wide6(j *byte)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide6(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	VPBROADCASTQ job_notL+24(AX), Z3
-	VPBROADCASTQ job_notL+32(AX), Z4
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Wide6(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_planesOfL+24(AX), DI
+	MOVQ job_planesOfL+32(AX), R8
+	MOVQ job_rounds+0(AX), R9
+	MOVQ R9, (SP)
+	MOVQ job_first+0(AX), R9
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R10
+	MOVQ job_weights+0(AX), R11
+	MOVQ R9, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R9, R12
+	SHRQ    $0x03, R12
+	MOVQ    job_a+0(AX), R13
+	MOVQ    job_b+0(AX), R14
+	MOVBQZX (R13)(R12*1), R13
+	MOVBQZX (R14)(R12*1), R14
+	XORQ    R13, R14
+	MOVQ    R9, R12
+	ANDQ    $0x07, R12
+	SHRXQ   R12, R13, R13
+	ANDQ    $0x01, R13
+	BTQ     R12, R14
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R12
+	LEAQ    (R11)(R12*8), R11
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z5
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X6
-	VPBROADCASTD X6, Z6
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R13*8), Z0
+	DECQ         R13
+	XORB         (CX), R13
+	MOVQ         job_k+0(AX), R12
+	BZHIQ        R12, R13, R13
+	VMOVD        R13, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         job_laneBytes+0(AX), R12
+	IMULQ        R9, R12
+	ADDQ         job_inputs+0(AX), R12
+	XORQ         R13, R13
 
 unit:
-	VPSLLD $0x1f, Z6, Z7
-	VPSRAD $0x1f, Z7, Z7
-	VPSRLD $0x01, Z6, Z6
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Z1, Z2
+	VPSRAD $0x1f, Z2, Z2
+	VPSRLD $0x01, Z1, Z1
+	MOVQ   job_valid+0(AX), R14
+	XORQ   R15, R15
 
 block:
-	VMOVDQU64  (R9)(R12*8), Z8
-	VPANDQ     (R11)(R12*8), Z7, Z9
-	VMOVDQU64  (DI), Z10
-	VPTERNLOGQ $0x96, Z10, Z5, Z8
-	VMOVDQU64  384(DI), Z11
-	VPANDNQ    Z11, Z8, Z12
-	VMOVDQU64  320(DI), Z13
-	VPTERNLOGQ $0xe0, Z4, Z13, Z12
-	VPORQ      Z13, Z11, Z11
-	VMOVDQU64  256(DI), Z13
-	VPTERNLOGQ $0xe0, Z3, Z13, Z12
-	VPORQ      Z13, Z11, Z11
-	VMOVDQU64  192(DI), Z13
-	VPTERNLOGQ $0xe0, Z2, Z13, Z12
-	VPORQ      Z13, Z11, Z11
-	VMOVDQU64  128(DI), Z13
-	VPTERNLOGQ $0xe0, Z1, Z13, Z12
-	VPORQ      Z13, Z11, Z11
-	VMOVDQU64  64(DI), Z13
-	VPTERNLOGQ $0xe0, Z0, Z13, Z12
-	VPANDNQ    Z9, Z12, Z9
-	VPORQ      Z13, Z11, Z12
-	VPANDQ     Z8, Z12, Z12
-	VPTERNLOGQ $0xf6, Z13, Z10, Z11
-	VPANDNQ    Z8, Z11, Z8
-	VPTERNLOGQ $0x78, Z9, Z8, Z10
-	VMOVDQU64  Z10, (DI)
-	VPXORQ     64(DI), Z9, Z8
-	VMOVDQU64  Z8, 64(DI)
-	VPTERNLOGQ $0x90, Z12, Z8, Z9
-	VPXORQ     128(DI), Z9, Z8
-	VMOVDQU64  Z8, 128(DI)
-	VPTERNLOGQ $0x90, Z12, Z8, Z9
-	VPXORQ     192(DI), Z9, Z8
-	VMOVDQU64  Z8, 192(DI)
-	VPTERNLOGQ $0x90, Z12, Z8, Z9
-	VPXORQ     256(DI), Z9, Z8
-	VMOVDQU64  Z8, 256(DI)
-	VPTERNLOGQ $0x90, Z12, Z8, Z9
-	VPXORQ     320(DI), Z9, Z8
-	VMOVDQU64  Z8, 320(DI)
-	VPTERNLOGQ $0x90, Z12, Z8, Z9
-	VPXORQ     384(DI), Z9, Z8
-	VMOVDQU64  Z8, 384(DI)
-	ADDQ       $0x000001c0, DI
-	ADDQ       $0x08, R12
-	CMPQ       R12, job_valid+8(AX)
+	VMOVDQU64  (R12)(R15*8), Z3
+	VPANDQ     (R14)(R15*8), Z2, Z4
+	VMOVDQU64  64(R11), Z5
+	VMOVDQU64  128(R11), Z6
+	VMOVDQU64  192(R11), Z7
+	VMOVDQU64  256(R11), Z8
+	VMOVDQU64  320(R11), Z9
+	VMOVDQU64  384(R11), Z10
+	VPXORQ     Z0, Z3, Z3
+	VPXORQ     (R11), Z3, Z11
+	VPORQ      Z6, Z5, Z12
+	VPTERNLOGQ $0xfe, Z8, Z7, Z12
+	VPTERNLOGQ $0xfe, Z10, Z9, Z12
+	VPANDQ     Z12, Z11, Z11
+	VPXORQ     Z11, Z3, Z3
+	VMOVDQU64  Z3, (R11)
+	VPANDNQ    Z10, Z11, Z3
+	VPANDQ     (R11)(DX*1), Z3, Z3
+	VPANDQ     (R11)(BX*1), Z3, Z3
+	VPANDQ     (R11)(SI*1), Z3, Z3
+	VPANDQ     (R11)(DI*1), Z3, Z3
+	VPANDQ     (R11)(R8*1), Z3, Z3
+	VPANDNQ    Z4, Z3, Z4
+	VPXORQ     Z5, Z4, Z3
+	VMOVDQU64  Z3, 64(R11)
+	VPTERNLOGQ $0x60, Z11, Z5, Z4
+	VPXORQ     Z6, Z4, Z3
+	VMOVDQU64  Z3, 128(R11)
+	VPTERNLOGQ $0x60, Z11, Z6, Z4
+	VPXORQ     Z7, Z4, Z3
+	VMOVDQU64  Z3, 192(R11)
+	VPTERNLOGQ $0x60, Z11, Z7, Z4
+	VPXORQ     Z8, Z4, Z3
+	VMOVDQU64  Z3, 256(R11)
+	VPTERNLOGQ $0x60, Z11, Z8, Z4
+	VPXORQ     Z9, Z4, Z3
+	VMOVDQU64  Z3, 320(R11)
+	VPTERNLOGQ $0x60, Z11, Z9, Z4
+	VPXORQ     Z10, Z4, Z3
+	VMOVDQU64  Z3, 384(R11)
+	ADDQ       $0x000001c0, R11
+	ADDQ       $0x08, R15
+	CMPQ       R15, job_valid+8(AX)
 	JB         block
-	ADDQ       job_unitBytes+0(AX), R9
-	ADDQ       $0x01, R10
-	CMPQ       R10, job_k+0(AX)
+	ADDQ       job_unitBytes+0(AX), R12
+	ADDQ       $0x01, R13
+	CMPQ       R13, job_k+0(AX)
 	JB         unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R9
+	DECQ R10
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R9
+	ADDQ job_roundStep+0(AX), R9
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Wide7(j *byte)
 // Requires: AVX, AVX2, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Wide7(SB), NOSPLIT, $0-8
+TEXT ·evaluateAVX512Wide7(SB), NOSPLIT, $16-8
 	MOVQ  j+0(FP), AX
 	MOVQ  job_hidden+0(AX), CX
 	VPXOR X0, X0, X0
 	MOVQ  job_fields+0(AX), DX
 	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+	MOVQ  BX, (SP)
+	MOVQ  job_first+0(AX), BX
 
 round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ job_lanes+0(AX), SI
+	MOVQ job_weights+0(AX), DI
+	MOVQ BX, 8(SP)
 
 lane:
+	XORQ  R8, R8
+	MOVQ  job_laneBytes+0(AX), R9
+	IMULQ BX, R9
+	ADDQ  job_inputs+0(AX), R9
 	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
 
 unit:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  job_valid+0(AX), R13
-	XORQ  R14, R14
+	MOVQ  job_valid+0(AX), R11
+	XORQ  R12, R12
 
 block:
-	VMOVDQU64     (R11)(R14*8), Z2
-	VPXORQ        (R8), Z2, Z2
-	VPANDQ        (R13)(R14*8), Z2, Z2
-	VPXORQ        64(R8), Z2, Z3
+	VMOVDQU64     (R9)(R12*8), Z2
+	VPXORQ        (DI), Z2, Z2
+	VPANDQ        (R11)(R12*8), Z2, Z2
+	VPXORQ        64(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
-	VPXORQ        128(R8), Z2, Z4
+	VPXORQ        128(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x01, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        192(R8), Z2, Z3
+	VPXORQ        192(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x02, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
-	VPXORQ        256(R8), Z2, Z4
+	VPXORQ        256(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x03, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        320(R8), Z2, Z3
+	VPXORQ        320(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x04, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
-	VPXORQ        384(R8), Z2, Z4
+	VPXORQ        384(DI), Z2, Z4
 	VPOPCNTQ      Z4, Z4
 	VPSLLQ        $0x05, Z4, Z4
 	VPADDQ        Z3, Z4, Z4
-	VPXORQ        448(R8), Z2, Z3
+	VPXORQ        448(DI), Z2, Z3
 	VPOPCNTQ      Z3, Z3
 	VPSLLQ        $0x06, Z3, Z3
 	VPADDQ        Z4, Z3, Z3
 	VPOPCNTQ      Z2, Z2
 	VPADDQ        Z3, Z0, Z0
 	VPADDQ        Z2, Z1, Z1
-	ADDQ          $0x00000200, R8
-	ADDQ          $0x08, R14
-	CMPQ          R14, job_valid+8(AX)
+	ADDQ          $0x00000200, DI
+	ADDQ          $0x08, R12
+	CMPQ          R12, job_valid+8(AX)
 	JB            block
-	ADDQ          job_unitBytes+0(AX), R11
+	ADDQ          job_unitBytes+0(AX), R9
 	VPADDQ        Z1, Z0, Z0
 	VPSLLQ        $0x07, Z1, Z1
 	VPSUBQ        Z1, Z0, Z0
@@ -5043,462 +4971,460 @@ block:
 	VPADDQ        X2, X0, X0
 	VPSHUFD       $0x4e, X0, X2
 	VPADDQ        X2, X0, X0
-	VMOVQ         X0, R13
+	VMOVQ         X0, R11
 	CMPB          job_keepFields+0(AX), $0x00
 	JE            kept
-	MOVL          R13, (DX)(R12*4)
+	MOVL          R11, (DX)(R10*4)
 
 kept:
-	NEGQ  R13
-	SHRQ  $0x3f, R13
-	SHLXQ R12, R13, R13
-	ORQ   R13, R10
-	ADDQ  $0x01, R12
-	CMPQ  R12, job_k+0(AX)
+	NEGQ  R11
+	SHRQ  $0x3f, R11
+	SHLXQ R10, R11, R11
+	ORQ   R11, R8
+	ADDQ  $0x01, R10
+	CMPQ  R10, job_k+0(AX)
 	JB    unit
-	MOVQ  job_k+0(AX), R11
-	NOTQ  R10
-	BZHIQ R11, R10, R10
-	MOVB  R10, (CX)
-	LEAQ  (DX)(R11*4), DX
+	MOVQ  job_k+0(AX), R9
+	NOTQ  R8
+	BZHIQ R9, R8, R8
+	MOVB  R8, (CX)
+	LEAQ  (DX)(R9*4), DX
 	INCQ  CX
-	ADDQ  job_laneStep+0(AX), R9
-	DECQ  DI
+	ADDQ  job_laneStep+0(AX), BX
+	DECQ  SI
 	JNZ   lane
-	ADDQ  job_roundStep+0(AX), SI
-	DECQ  BX
+	ADDQ  job_otherLanes+0(AX), CX
+	MOVQ  8(SP), BX
+	ADDQ  job_roundStep+0(AX), BX
+	DECQ  (SP)
 	JNZ   round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Wide7(j *byte)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·learnAVX512Wide7(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	VPBROADCASTQ job_notL+24(AX), Z3
-	VPBROADCASTQ job_notL+32(AX), Z4
-	VPBROADCASTQ job_notL+40(AX), Z5
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Wide7(SB), NOSPLIT, $16-8
+	MOVQ j+0(FP), AX
+	MOVQ job_hidden+0(AX), CX
+	MOVQ job_planesOfL+0(AX), DX
+	MOVQ job_planesOfL+8(AX), BX
+	MOVQ job_planesOfL+16(AX), SI
+	MOVQ job_planesOfL+24(AX), DI
+	MOVQ job_planesOfL+32(AX), R8
+	MOVQ job_planesOfL+40(AX), R9
+	MOVQ job_rounds+0(AX), R10
+	MOVQ R10, (SP)
+	MOVQ job_first+0(AX), R10
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R11
+	MOVQ job_weights+0(AX), R12
+	MOVQ R10, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R10, R13
+	SHRQ    $0x03, R13
+	MOVQ    job_a+0(AX), R14
+	MOVQ    job_b+0(AX), R15
+	MOVBQZX (R14)(R13*1), R14
+	MOVBQZX (R15)(R13*1), R15
+	XORQ    R14, R15
+	MOVQ    R10, R13
+	ANDQ    $0x07, R13
+	SHRXQ   R13, R14, R14
+	ANDQ    $0x01, R14
+	BTQ     R13, R15
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R13
+	LEAQ    (R12)(R13*8), R12
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z6
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X7
-	VPBROADCASTD X7, Z7
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R14*8), Z0
+	DECQ         R14
+	XORB         (CX), R14
+	MOVQ         job_k+0(AX), R13
+	BZHIQ        R13, R14, R14
+	VMOVD        R14, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         job_laneBytes+0(AX), R13
+	IMULQ        R10, R13
+	ADDQ         job_inputs+0(AX), R13
+	XORQ         R14, R14
 
 unit:
-	VPSLLD $0x1f, Z7, Z8
-	VPSRAD $0x1f, Z8, Z8
-	VPSRLD $0x01, Z7, Z7
-	MOVQ   job_valid+0(AX), R11
-	XORQ   R12, R12
+	VPSLLD $0x1f, Z1, Z2
+	VPSRAD $0x1f, Z2, Z2
+	VPSRLD $0x01, Z1, Z1
+	MOVQ   job_valid+0(AX), R15
+	XORQ   BP, BP
 
 block:
-	VMOVDQU64  (R9)(R12*8), Z9
-	VPANDQ     (R11)(R12*8), Z8, Z10
-	VMOVDQU64  (DI), Z11
-	VPTERNLOGQ $0x96, Z11, Z6, Z9
-	VMOVDQU64  448(DI), Z12
-	VPANDNQ    Z12, Z9, Z13
-	VMOVDQU64  384(DI), Z14
-	VPTERNLOGQ $0xe0, Z5, Z14, Z13
-	VPORQ      Z14, Z12, Z12
-	VMOVDQU64  320(DI), Z14
-	VPTERNLOGQ $0xe0, Z4, Z14, Z13
-	VPORQ      Z14, Z12, Z12
-	VMOVDQU64  256(DI), Z14
-	VPTERNLOGQ $0xe0, Z3, Z14, Z13
-	VPORQ      Z14, Z12, Z12
-	VMOVDQU64  192(DI), Z14
-	VPTERNLOGQ $0xe0, Z2, Z14, Z13
-	VPORQ      Z14, Z12, Z12
-	VMOVDQU64  128(DI), Z14
-	VPTERNLOGQ $0xe0, Z1, Z14, Z13
-	VPORQ      Z14, Z12, Z12
-	VMOVDQU64  64(DI), Z14
-	VPTERNLOGQ $0xe0, Z0, Z14, Z13
-	VPANDNQ    Z10, Z13, Z10
-	VPORQ      Z14, Z12, Z13
-	VPANDQ     Z9, Z13, Z13
-	VPTERNLOGQ $0xf6, Z14, Z11, Z12
-	VPANDNQ    Z9, Z12, Z9
-	VPTERNLOGQ $0x78, Z10, Z9, Z11
-	VMOVDQU64  Z11, (DI)
-	VPXORQ     64(DI), Z10, Z9
-	VMOVDQU64  Z9, 64(DI)
-	VPTERNLOGQ $0x90, Z13, Z9, Z10
-	VPXORQ     128(DI), Z10, Z9
-	VMOVDQU64  Z9, 128(DI)
-	VPTERNLOGQ $0x90, Z13, Z9, Z10
-	VPXORQ     192(DI), Z10, Z9
-	VMOVDQU64  Z9, 192(DI)
-	VPTERNLOGQ $0x90, Z13, Z9, Z10
-	VPXORQ     256(DI), Z10, Z9
-	VMOVDQU64  Z9, 256(DI)
-	VPTERNLOGQ $0x90, Z13, Z9, Z10
-	VPXORQ     320(DI), Z10, Z9
-	VMOVDQU64  Z9, 320(DI)
-	VPTERNLOGQ $0x90, Z13, Z9, Z10
-	VPXORQ     384(DI), Z10, Z9
-	VMOVDQU64  Z9, 384(DI)
-	VPTERNLOGQ $0x90, Z13, Z9, Z10
-	VPXORQ     448(DI), Z10, Z9
-	VMOVDQU64  Z9, 448(DI)
-	ADDQ       $0x00000200, DI
-	ADDQ       $0x08, R12
-	CMPQ       R12, job_valid+8(AX)
+	VMOVDQU64  (R13)(BP*8), Z3
+	VPANDQ     (R15)(BP*8), Z2, Z4
+	VMOVDQU64  64(R12), Z5
+	VMOVDQU64  128(R12), Z6
+	VMOVDQU64  192(R12), Z7
+	VMOVDQU64  256(R12), Z8
+	VMOVDQU64  320(R12), Z9
+	VMOVDQU64  384(R12), Z10
+	VMOVDQU64  448(R12), Z11
+	VPXORQ     Z0, Z3, Z3
+	VPXORQ     (R12), Z3, Z12
+	VPORQ      Z6, Z5, Z13
+	VPTERNLOGQ $0xfe, Z8, Z7, Z13
+	VPTERNLOGQ $0xfe, Z10, Z9, Z13
+	VPORQ      Z11, Z13, Z13
+	VPANDQ     Z13, Z12, Z12
+	VPXORQ     Z12, Z3, Z3
+	VMOVDQU64  Z3, (R12)
+	VPANDNQ    Z11, Z12, Z3
+	VPANDQ     (R12)(DX*1), Z3, Z3
+	VPANDQ     (R12)(BX*1), Z3, Z3
+	VPANDQ     (R12)(SI*1), Z3, Z3
+	VPANDQ     (R12)(DI*1), Z3, Z3
+	VPANDQ     (R12)(R8*1), Z3, Z3
+	VPANDQ     (R12)(R9*1), Z3, Z3
+	VPANDNQ    Z4, Z3, Z4
+	VPXORQ     Z5, Z4, Z3
+	VMOVDQU64  Z3, 64(R12)
+	VPTERNLOGQ $0x60, Z12, Z5, Z4
+	VPXORQ     Z6, Z4, Z3
+	VMOVDQU64  Z3, 128(R12)
+	VPTERNLOGQ $0x60, Z12, Z6, Z4
+	VPXORQ     Z7, Z4, Z3
+	VMOVDQU64  Z3, 192(R12)
+	VPTERNLOGQ $0x60, Z12, Z7, Z4
+	VPXORQ     Z8, Z4, Z3
+	VMOVDQU64  Z3, 256(R12)
+	VPTERNLOGQ $0x60, Z12, Z8, Z4
+	VPXORQ     Z9, Z4, Z3
+	VMOVDQU64  Z3, 320(R12)
+	VPTERNLOGQ $0x60, Z12, Z9, Z4
+	VPXORQ     Z10, Z4, Z3
+	VMOVDQU64  Z3, 384(R12)
+	VPTERNLOGQ $0x60, Z12, Z10, Z4
+	VPXORQ     Z11, Z4, Z3
+	VMOVDQU64  Z3, 448(R12)
+	ADDQ       $0x00000200, R12
+	ADDQ       $0x08, BP
+	CMPQ       BP, job_valid+8(AX)
 	JB         block
-	ADDQ       job_unitBytes+0(AX), R9
-	ADDQ       $0x01, R10
-	CMPQ       R10, job_k+0(AX)
+	ADDQ       job_unitBytes+0(AX), R13
+	ADDQ       $0x01, R14
+	CMPQ       R14, job_k+0(AX)
 	JB         unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R10
+	DECQ R11
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R10
+	ADDQ job_roundStep+0(AX), R10
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Narrow1(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow1(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+TEXT ·evaluateAVX512Narrow1(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
+	VPOPCNTQ     Z3, Z3
 	VPOPCNTQ     Z2, Z2
-	VPOPCNTQ     Z1, Z1
 	ADDQ         $0x00000080, R8
-	VPADDQ       Z1, Z2, Z2
-	VPSLLQ       $0x01, Z1, Z1
-	VPSUBQ       Z1, Z2, Z2
-	VPSHUFD      $0x4e, Z2, Z3
-	VPADDQ       Z3, Z2, Z2
+	VPADDQ       Z2, Z3, Z3
+	VPSLLQ       $0x01, Z2, Z2
+	VPSUBQ       Z2, Z3, Z3
+	VPSHUFD      $0x4e, Z3, Z4
+	VPADDQ       Z4, Z3, Z3
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z3
-	VPERMD       Z2, Z3, Z3
-	VMOVDQU      X3, (DX)(R12*4)
+	VMOVDQU64    unitFields<>+0(SB), Z4
+	VPERMD       Z3, Z4, Z4
+	VMOVDQU      X4, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ Z0, Z2, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
+	VPCMPGTQ Z1, Z3, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
 	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
 	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
+	ADDQ     job_laneStep+0(AX), SI
 	DECQ     DI
 	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
 	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
+	DECQ     (SP)
 	JNZ      round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Narrow1(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow1(SB), NOSPLIT, $0-8
-	MOVQ j+0(FP), AX
-	MOVQ job_hidden+0(AX), CX
-	MOVQ job_rounds+0(AX), DX
-	MOVQ job_first+0(AX), BX
+TEXT ·learnAVX512Narrow1(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_rounds+0(AX), BX
+	MOVQ      BX, (SP)
+	MOVQ      job_first+0(AX), BX
 
 round:
 	MOVQ job_lanes+0(AX), SI
 	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ BX, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
+	MOVQ    BX, R8
+	SHRQ    $0x03, R8
+	MOVQ    job_a+0(AX), R9
+	MOVQ    job_b+0(AX), R10
+	MOVBQZX (R9)(R8*1), R9
+	MOVBQZX (R10)(R8*1), R10
+	XORQ    R9, R10
+	MOVQ    BX, R8
+	ANDQ    $0x07, R8
+	SHRXQ   R8, R9, R9
 	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
-	JMP     done
-
-agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z0
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X1
-	VPBROADCASTD X1, Z1
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
-
-unit:
-	VPSLLVD      unitShifts<>+0(SB), Z1, Z2
-	VPSRAD       $0x1f, Z2, Z2
-	VPSRLD       $0x04, Z1, Z1
-	MOVQ         job_unitBytes+0(AX), R11
-	VMOVDQU      (R9), X3
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x01, (R9), Z3, Z3
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x02, (R9), Z3, Z3
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x03, (R9), Z3, Z3
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z2, Z2
-	VMOVDQU64    (DI), Z5
-	VPTERNLOGQ   $0x96, Z5, Z0, Z3
-	VMOVDQU64    64(DI), Z6
-	VPANDNQ      Z6, Z3, Z7
-	VPANDNQ      Z2, Z7, Z2
-	VPXOR        X4, X4, X4
-	VPORQ        Z6, Z4, Z7
-	VPANDQ       Z3, Z7, Z7
-	VPTERNLOGQ   $0xf6, Z6, Z5, Z4
-	VPANDNQ      Z3, Z4, Z6
-	VPTERNLOGQ   $0x78, Z2, Z6, Z5
-	VMOVDQU64    Z5, (DI)
-	VPXORQ       64(DI), Z2, Z2
-	VMOVDQU64    Z2, 64(DI)
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x04, R10
-	CMPQ         R10, job_k+0(AX)
-	JB           unit
-
-done:
-	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
-	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
-	JNZ  round
-	VZEROUPPER
-	RET
-
-// func evaluateAVX512Narrow2(j *byte)
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow2(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
-
-round:
-	MOVQ job_lanes+0(AX), DI
-	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
-
-lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
-
-unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPXORQ       128(R8), Z1, Z3
-	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x01, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPOPCNTQ     Z1, Z1
-	ADDQ         $0x000000c0, R8
-	VPADDQ       Z1, Z3, Z3
-	VPSLLQ       $0x02, Z1, Z1
-	VPSUBQ       Z1, Z3, Z3
-	VPSHUFD      $0x4e, Z3, Z2
-	VPADDQ       Z2, Z3, Z3
-	CMPB         job_keepFields+0(AX), $0x00
-	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z2
-	VPERMD       Z3, Z2, Z2
-	VMOVDQU      X2, (DX)(R12*4)
-
-kept:
-	VPCMPGTQ Z0, Z3, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
-	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
-	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
-	DECQ     DI
-	JNZ      lane
-	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
-	JNZ      round
-	VZEROUPPER
-	RET
-
-// func learnAVX512Narrow2(j *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow2(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
-
-round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
-
-lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	BTQ     R8, R10
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R8
+	LEAQ    (DI)(R8*8), DI
 	JMP     done
 
 agreed:
 	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z1
 	DECQ         R9
 	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
+	MOVQ         job_k+0(AX), R8
+	BZHIQ        R8, R9, R9
 	VMOVD        R9, X2
 	VPBROADCASTD X2, Z2
+	MOVQ         job_laneBytes+0(AX), R8
+	IMULQ        BX, R8
+	ADDQ         job_inputs+0(AX), R8
+	XORQ         R9, R9
+
+unit:
+	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
+	VPSRAD       $0x1f, Z3, Z3
+	VPSRLD       $0x04, Z2, Z2
+	VMOVDQU      (R8), X4
+	ADDQ         DX, R8
+	VINSERTI64X2 $0x01, (R8), Z4, Z4
+	ADDQ         DX, R8
+	VINSERTI64X2 $0x02, (R8), Z4, Z4
+	ADDQ         DX, R8
+	VINSERTI64X2 $0x03, (R8), Z4, Z4
+	ADDQ         DX, R8
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(DI), Z5
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (DI), Z4, Z6
+	VPANDQ       Z5, Z6, Z6
+	VPXORQ       Z6, Z4, Z4
+	VMOVDQU64    Z4, (DI)
+	VPANDNQ      Z5, Z6, Z6
+	VPANDNQ      Z3, Z6, Z3
+	VPXORQ       Z5, Z3, Z3
+	VMOVDQU64    Z3, 64(DI)
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x04, R9
+	CMPQ         R9, job_k+0(AX)
+	JB           unit
+
+done:
+	INCQ CX
+	ADDQ job_laneStep+0(AX), BX
+	DECQ SI
+	JNZ  lane
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), BX
+	ADDQ job_roundStep+0(AX), BX
+	DECQ (SP)
+	JNZ  round
+	VZEROUPPER
+	RET
+
+// func evaluateAVX512Narrow2(j *byte)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
+TEXT ·evaluateAVX512Narrow2(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
+
+unit:
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
+	VPOPCNTQ     Z3, Z3
+	VPXORQ       128(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x01, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPOPCNTQ     Z2, Z2
+	ADDQ         $0x000000c0, R8
+	VPADDQ       Z2, Z4, Z4
+	VPSLLQ       $0x02, Z2, Z2
+	VPSUBQ       Z2, Z4, Z4
+	VPSHUFD      $0x4e, Z4, Z3
+	VPADDQ       Z3, Z4, Z4
+	CMPB         job_keepFields+0(AX), $0x00
+	JE           kept
+	VMOVDQU64    unitFields<>+0(SB), Z3
+	VPERMD       Z4, Z3, Z3
+	VMOVDQU      X3, (BX)(R11*4)
+
+kept:
+	VPCMPGTQ Z1, Z4, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
+	JB       unit
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
+	INCQ     CX
+	ADDQ     job_laneStep+0(AX), SI
+	DECQ     DI
+	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
+	ADDQ     job_roundStep+0(AX), SI
+	DECQ     (SP)
+	JNZ      round
+	VZEROUPPER
+	RET
+
+// func learnAVX512Narrow2(j *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·learnAVX512Narrow2(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_planesOfL+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
+
+round:
+	MOVQ job_lanes+0(AX), DI
+	MOVQ job_weights+0(AX), R8
+	MOVQ SI, 8(SP)
+
+lane:
+	MOVQ    SI, R9
+	SHRQ    $0x03, R9
+	MOVQ    job_a+0(AX), R10
+	MOVQ    job_b+0(AX), R11
+	MOVBQZX (R10)(R9*1), R10
+	MOVBQZX (R11)(R9*1), R11
+	XORQ    R10, R11
+	MOVQ    SI, R9
+	ANDQ    $0x07, R9
+	SHRXQ   R9, R10, R10
+	ANDQ    $0x01, R10
+	BTQ     R9, R11
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R9
+	LEAQ    (R8)(R9*8), R8
+	JMP     done
+
+agreed:
+	VPBROADCASTQ job_reverse+0(AX)(R10*8), Z1
+	DECQ         R10
+	XORB         (CX), R10
+	MOVQ         job_k+0(AX), R9
+	BZHIQ        R9, R10, R10
+	VMOVD        R10, X2
+	VPBROADCASTD X2, Z2
 	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
+	IMULQ        SI, R9
 	ADDQ         job_inputs+0(AX), R9
 	XORQ         R10, R10
 
@@ -5506,1102 +5432,1099 @@ unit:
 	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
 	VPSRAD       $0x1f, Z3, Z3
 	VPSRLD       $0x04, Z2, Z2
-	MOVQ         job_unitBytes+0(AX), R11
 	VMOVDQU      (R9), X4
-	ADDQ         R11, R9
+	ADDQ         DX, R9
 	VINSERTI64X2 $0x01, (R9), Z4, Z4
-	ADDQ         R11, R9
+	ADDQ         DX, R9
 	VINSERTI64X2 $0x02, (R9), Z4, Z4
-	ADDQ         R11, R9
+	ADDQ         DX, R9
 	VINSERTI64X2 $0x03, (R9), Z4, Z4
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z3, Z3
-	VMOVDQU64    (DI), Z5
-	VPTERNLOGQ   $0x96, Z5, Z1, Z4
-	VMOVDQU64    128(DI), Z6
-	VPANDNQ      Z6, Z4, Z7
-	VMOVDQU64    64(DI), Z8
-	VPTERNLOGQ   $0xe0, Z0, Z8, Z7
-	VPANDNQ      Z3, Z7, Z3
-	VPORQ        Z8, Z6, Z7
-	VPANDQ       Z4, Z7, Z7
-	VPTERNLOGQ   $0xf6, Z8, Z5, Z6
-	VPANDNQ      Z4, Z6, Z6
-	VPTERNLOGQ   $0x78, Z3, Z6, Z5
-	VMOVDQU64    Z5, (DI)
-	VPXORQ       64(DI), Z3, Z5
-	VMOVDQU64    Z5, 64(DI)
-	VPTERNLOGQ   $0x90, Z7, Z5, Z3
-	VPXORQ       128(DI), Z3, Z3
-	VMOVDQU64    Z3, 128(DI)
-	ADDQ         $0x000000c0, DI
+	ADDQ         DX, R9
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(R8), Z5
+	VMOVDQU64    128(R8), Z6
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (R8), Z4, Z7
+	VPORQ        Z6, Z5, Z8
+	VPANDQ       Z8, Z7, Z7
+	VPXORQ       Z7, Z4, Z4
+	VMOVDQU64    Z4, (R8)
+	VPANDNQ      Z6, Z7, Z8
+	VPANDQ       (R8)(BX*1), Z8, Z8
+	VPANDNQ      Z3, Z8, Z3
+	VPXORQ       Z5, Z3, Z8
+	VMOVDQU64    Z8, 64(R8)
+	VPTERNLOGQ   $0x60, Z7, Z5, Z3
+	VPXORQ       Z6, Z3, Z3
+	VMOVDQU64    Z3, 128(R8)
+	ADDQ         $0x000000c0, R8
 	ADDQ         $0x04, R10
 	CMPQ         R10, job_k+0(AX)
 	JB           unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), SI
+	DECQ DI
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), SI
+	ADDQ job_roundStep+0(AX), SI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Narrow3(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow3(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+TEXT ·evaluateAVX512Narrow3(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPXORQ       128(R8), Z1, Z3
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x01, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       192(R8), Z1, Z2
+	VPXORQ       128(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x01, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       192(R8), Z2, Z3
+	VPOPCNTQ     Z3, Z3
+	VPSLLQ       $0x02, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
 	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x02, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPOPCNTQ     Z1, Z1
 	ADDQ         $0x00000100, R8
-	VPADDQ       Z1, Z2, Z2
-	VPSLLQ       $0x03, Z1, Z1
-	VPSUBQ       Z1, Z2, Z2
-	VPSHUFD      $0x4e, Z2, Z3
-	VPADDQ       Z3, Z2, Z2
+	VPADDQ       Z2, Z3, Z3
+	VPSLLQ       $0x03, Z2, Z2
+	VPSUBQ       Z2, Z3, Z3
+	VPSHUFD      $0x4e, Z3, Z4
+	VPADDQ       Z4, Z3, Z3
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z3
-	VPERMD       Z2, Z3, Z3
-	VMOVDQU      X3, (DX)(R12*4)
+	VMOVDQU64    unitFields<>+0(SB), Z4
+	VPERMD       Z3, Z4, Z4
+	VMOVDQU      X4, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ Z0, Z2, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
+	VPCMPGTQ Z1, Z3, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
 	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
 	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
+	ADDQ     job_laneStep+0(AX), SI
 	DECQ     DI
 	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
 	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
+	DECQ     (SP)
 	JNZ      round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Narrow3(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow3(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Narrow3(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_planesOfL+0(AX), BX
+	MOVQ      job_planesOfL+8(AX), SI
+	MOVQ      job_rounds+0(AX), DI
+	MOVQ      DI, (SP)
+	MOVQ      job_first+0(AX), DI
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R8
+	MOVQ job_weights+0(AX), R9
+	MOVQ DI, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
+	MOVQ    DI, R10
 	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    job_a+0(AX), R11
+	MOVQ    job_b+0(AX), R12
+	MOVBQZX (R11)(R10*1), R11
+	MOVBQZX (R12)(R10*1), R12
+	XORQ    R11, R12
+	MOVQ    DI, R10
+	ANDQ    $0x07, R10
+	SHRXQ   R10, R11, R11
+	ANDQ    $0x01, R11
+	BTQ     R10, R12
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R10
+	LEAQ    (R9)(R10*8), R9
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z2
-	DECQ         R9
-	XORB         (CX), R9
+	VPBROADCASTQ job_reverse+0(AX)(R11*8), Z1
+	DECQ         R11
+	XORB         (CX), R11
 	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X3
-	VPBROADCASTD X3, Z3
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	BZHIQ        R10, R11, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         job_laneBytes+0(AX), R10
+	IMULQ        DI, R10
+	ADDQ         job_inputs+0(AX), R10
+	XORQ         R11, R11
 
 unit:
-	VPSLLVD      unitShifts<>+0(SB), Z3, Z4
-	VPSRAD       $0x1f, Z4, Z4
-	VPSRLD       $0x04, Z3, Z3
-	MOVQ         job_unitBytes+0(AX), R11
-	VMOVDQU      (R9), X5
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x01, (R9), Z5, Z5
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x02, (R9), Z5, Z5
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x03, (R9), Z5, Z5
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z4, Z4
-	VMOVDQU64    (DI), Z6
-	VPTERNLOGQ   $0x96, Z6, Z2, Z5
-	VMOVDQU64    192(DI), Z7
-	VPANDNQ      Z7, Z5, Z8
-	VMOVDQU64    128(DI), Z9
-	VPTERNLOGQ   $0xe0, Z1, Z9, Z8
-	VPORQ        Z9, Z7, Z7
-	VMOVDQU64    64(DI), Z9
-	VPTERNLOGQ   $0xe0, Z0, Z9, Z8
-	VPANDNQ      Z4, Z8, Z4
-	VPORQ        Z9, Z7, Z8
-	VPANDQ       Z5, Z8, Z8
-	VPTERNLOGQ   $0xf6, Z9, Z6, Z7
-	VPANDNQ      Z5, Z7, Z7
-	VPTERNLOGQ   $0x78, Z4, Z7, Z6
-	VMOVDQU64    Z6, (DI)
-	VPXORQ       64(DI), Z4, Z6
-	VMOVDQU64    Z6, 64(DI)
-	VPTERNLOGQ   $0x90, Z8, Z6, Z4
-	VPXORQ       128(DI), Z4, Z6
-	VMOVDQU64    Z6, 128(DI)
-	VPTERNLOGQ   $0x90, Z8, Z6, Z4
-	VPXORQ       192(DI), Z4, Z4
-	VMOVDQU64    Z4, 192(DI)
-	ADDQ         $0x00000100, DI
-	ADDQ         $0x04, R10
-	CMPQ         R10, job_k+0(AX)
+	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
+	VPSRAD       $0x1f, Z3, Z3
+	VPSRLD       $0x04, Z2, Z2
+	VMOVDQU      (R10), X4
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z4, Z4
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z4, Z4
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z4, Z4
+	ADDQ         DX, R10
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(R9), Z5
+	VMOVDQU64    128(R9), Z6
+	VMOVDQU64    192(R9), Z7
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (R9), Z4, Z8
+	VPORQ        Z6, Z5, Z9
+	VPORQ        Z7, Z9, Z9
+	VPANDQ       Z9, Z8, Z8
+	VPXORQ       Z8, Z4, Z4
+	VMOVDQU64    Z4, (R9)
+	VPANDNQ      Z7, Z8, Z9
+	VPANDQ       (R9)(BX*1), Z9, Z9
+	VPANDQ       (R9)(SI*1), Z9, Z9
+	VPANDNQ      Z3, Z9, Z3
+	VPXORQ       Z5, Z3, Z9
+	VMOVDQU64    Z9, 64(R9)
+	VPTERNLOGQ   $0x60, Z8, Z5, Z3
+	VPXORQ       Z6, Z3, Z5
+	VMOVDQU64    Z5, 128(R9)
+	VPTERNLOGQ   $0x60, Z8, Z6, Z3
+	VPXORQ       Z7, Z3, Z3
+	VMOVDQU64    Z3, 192(R9)
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x04, R11
+	CMPQ         R11, job_k+0(AX)
 	JB           unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), DI
+	DECQ R8
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), DI
+	ADDQ job_roundStep+0(AX), DI
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Narrow4(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow4(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+TEXT ·evaluateAVX512Narrow4(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPXORQ       128(R8), Z1, Z3
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x01, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       192(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x02, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPXORQ       256(R8), Z1, Z3
+	VPXORQ       128(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x01, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       192(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x03, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPOPCNTQ     Z1, Z1
+	VPSLLQ       $0x02, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
+	VPXORQ       256(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x03, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPOPCNTQ     Z2, Z2
 	ADDQ         $0x00000140, R8
-	VPADDQ       Z1, Z3, Z3
-	VPSLLQ       $0x04, Z1, Z1
-	VPSUBQ       Z1, Z3, Z3
-	VPSHUFD      $0x4e, Z3, Z2
-	VPADDQ       Z2, Z3, Z3
+	VPADDQ       Z2, Z4, Z4
+	VPSLLQ       $0x04, Z2, Z2
+	VPSUBQ       Z2, Z4, Z4
+	VPSHUFD      $0x4e, Z4, Z3
+	VPADDQ       Z3, Z4, Z4
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z2
-	VPERMD       Z3, Z2, Z2
-	VMOVDQU      X2, (DX)(R12*4)
+	VMOVDQU64    unitFields<>+0(SB), Z3
+	VPERMD       Z4, Z3, Z3
+	VMOVDQU      X3, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ Z0, Z3, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
+	VPCMPGTQ Z1, Z4, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
 	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
 	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
+	ADDQ     job_laneStep+0(AX), SI
 	DECQ     DI
 	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
 	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
+	DECQ     (SP)
 	JNZ      round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Narrow4(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow4(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Narrow4(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_planesOfL+0(AX), BX
+	MOVQ      job_planesOfL+8(AX), SI
+	MOVQ      job_planesOfL+16(AX), DI
+	MOVQ      job_rounds+0(AX), R8
+	MOVQ      R8, (SP)
+	MOVQ      job_first+0(AX), R8
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R9
+	MOVQ job_weights+0(AX), R10
+	MOVQ R8, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
+	MOVQ    R8, R11
+	SHRQ    $0x03, R11
+	MOVQ    job_a+0(AX), R12
+	MOVQ    job_b+0(AX), R13
+	MOVBQZX (R12)(R11*1), R12
+	MOVBQZX (R13)(R11*1), R13
+	XORQ    R12, R13
 	MOVQ    R8, R11
 	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	SHRXQ   R11, R12, R12
+	ANDQ    $0x01, R12
+	BTQ     R11, R13
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R11
+	LEAQ    (R10)(R11*8), R10
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z3
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X4
-	VPBROADCASTD X4, Z4
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R12*8), Z1
+	DECQ         R12
+	XORB         (CX), R12
+	MOVQ         job_k+0(AX), R11
+	BZHIQ        R11, R12, R12
+	VMOVD        R12, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         job_laneBytes+0(AX), R11
+	IMULQ        R8, R11
+	ADDQ         job_inputs+0(AX), R11
+	XORQ         R12, R12
 
 unit:
-	VPSLLVD      unitShifts<>+0(SB), Z4, Z5
-	VPSRAD       $0x1f, Z5, Z5
-	VPSRLD       $0x04, Z4, Z4
-	MOVQ         job_unitBytes+0(AX), R11
-	VMOVDQU      (R9), X6
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x01, (R9), Z6, Z6
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x02, (R9), Z6, Z6
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x03, (R9), Z6, Z6
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z5, Z5
-	VMOVDQU64    (DI), Z7
-	VPTERNLOGQ   $0x96, Z7, Z3, Z6
-	VMOVDQU64    256(DI), Z8
-	VPANDNQ      Z8, Z6, Z9
-	VMOVDQU64    192(DI), Z10
-	VPTERNLOGQ   $0xe0, Z2, Z10, Z9
-	VPORQ        Z10, Z8, Z8
-	VMOVDQU64    128(DI), Z10
-	VPTERNLOGQ   $0xe0, Z1, Z10, Z9
-	VPORQ        Z10, Z8, Z8
-	VMOVDQU64    64(DI), Z10
-	VPTERNLOGQ   $0xe0, Z0, Z10, Z9
-	VPANDNQ      Z5, Z9, Z5
-	VPORQ        Z10, Z8, Z9
-	VPANDQ       Z6, Z9, Z9
-	VPTERNLOGQ   $0xf6, Z10, Z7, Z8
-	VPANDNQ      Z6, Z8, Z8
-	VPTERNLOGQ   $0x78, Z5, Z8, Z7
-	VMOVDQU64    Z7, (DI)
-	VPXORQ       64(DI), Z5, Z7
-	VMOVDQU64    Z7, 64(DI)
-	VPTERNLOGQ   $0x90, Z9, Z7, Z5
-	VPXORQ       128(DI), Z5, Z7
-	VMOVDQU64    Z7, 128(DI)
-	VPTERNLOGQ   $0x90, Z9, Z7, Z5
-	VPXORQ       192(DI), Z5, Z7
-	VMOVDQU64    Z7, 192(DI)
-	VPTERNLOGQ   $0x90, Z9, Z7, Z5
-	VPXORQ       256(DI), Z5, Z5
-	VMOVDQU64    Z5, 256(DI)
-	ADDQ         $0x00000140, DI
-	ADDQ         $0x04, R10
-	CMPQ         R10, job_k+0(AX)
+	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
+	VPSRAD       $0x1f, Z3, Z3
+	VPSRLD       $0x04, Z2, Z2
+	VMOVDQU      (R11), X4
+	ADDQ         DX, R11
+	VINSERTI64X2 $0x01, (R11), Z4, Z4
+	ADDQ         DX, R11
+	VINSERTI64X2 $0x02, (R11), Z4, Z4
+	ADDQ         DX, R11
+	VINSERTI64X2 $0x03, (R11), Z4, Z4
+	ADDQ         DX, R11
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(R10), Z5
+	VMOVDQU64    128(R10), Z6
+	VMOVDQU64    192(R10), Z7
+	VMOVDQU64    256(R10), Z8
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (R10), Z4, Z9
+	VPORQ        Z6, Z5, Z10
+	VPTERNLOGQ   $0xfe, Z8, Z7, Z10
+	VPANDQ       Z10, Z9, Z9
+	VPXORQ       Z9, Z4, Z4
+	VMOVDQU64    Z4, (R10)
+	VPANDNQ      Z8, Z9, Z10
+	VPANDQ       (R10)(BX*1), Z10, Z10
+	VPANDQ       (R10)(SI*1), Z10, Z10
+	VPANDQ       (R10)(DI*1), Z10, Z10
+	VPANDNQ      Z3, Z10, Z3
+	VPXORQ       Z5, Z3, Z10
+	VMOVDQU64    Z10, 64(R10)
+	VPTERNLOGQ   $0x60, Z9, Z5, Z3
+	VPXORQ       Z6, Z3, Z5
+	VMOVDQU64    Z5, 128(R10)
+	VPTERNLOGQ   $0x60, Z9, Z6, Z3
+	VPXORQ       Z7, Z3, Z5
+	VMOVDQU64    Z5, 192(R10)
+	VPTERNLOGQ   $0x60, Z9, Z7, Z3
+	VPXORQ       Z8, Z3, Z3
+	VMOVDQU64    Z3, 256(R10)
+	ADDQ         $0x00000140, R10
+	ADDQ         $0x04, R12
+	CMPQ         R12, job_k+0(AX)
 	JB           unit
 
 done:
 	INCQ CX
 	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	DECQ R9
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R8
+	ADDQ job_roundStep+0(AX), R8
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Narrow5(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow5(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+TEXT ·evaluateAVX512Narrow5(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPXORQ       128(R8), Z1, Z3
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x01, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       192(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x02, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPXORQ       256(R8), Z1, Z3
+	VPXORQ       128(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x01, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       192(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x03, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       320(R8), Z1, Z2
+	VPSLLQ       $0x02, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
+	VPXORQ       256(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x03, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       320(R8), Z2, Z3
+	VPOPCNTQ     Z3, Z3
+	VPSLLQ       $0x04, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
 	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x04, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPOPCNTQ     Z1, Z1
 	ADDQ         $0x00000180, R8
-	VPADDQ       Z1, Z2, Z2
-	VPSLLQ       $0x05, Z1, Z1
-	VPSUBQ       Z1, Z2, Z2
-	VPSHUFD      $0x4e, Z2, Z3
-	VPADDQ       Z3, Z2, Z2
+	VPADDQ       Z2, Z3, Z3
+	VPSLLQ       $0x05, Z2, Z2
+	VPSUBQ       Z2, Z3, Z3
+	VPSHUFD      $0x4e, Z3, Z4
+	VPADDQ       Z4, Z3, Z3
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z3
-	VPERMD       Z2, Z3, Z3
-	VMOVDQU      X3, (DX)(R12*4)
+	VMOVDQU64    unitFields<>+0(SB), Z4
+	VPERMD       Z3, Z4, Z4
+	VMOVDQU      X4, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ Z0, Z2, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
+	VPCMPGTQ Z1, Z3, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
 	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
 	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
+	ADDQ     job_laneStep+0(AX), SI
 	DECQ     DI
 	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
 	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
+	DECQ     (SP)
 	JNZ      round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Narrow5(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow5(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	VPBROADCASTQ job_notL+24(AX), Z3
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Narrow5(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_planesOfL+0(AX), BX
+	MOVQ      job_planesOfL+8(AX), SI
+	MOVQ      job_planesOfL+16(AX), DI
+	MOVQ      job_planesOfL+24(AX), R8
+	MOVQ      job_rounds+0(AX), R9
+	MOVQ      R9, (SP)
+	MOVQ      job_first+0(AX), R9
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R10
+	MOVQ job_weights+0(AX), R11
+	MOVQ R9, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R9, R12
+	SHRQ    $0x03, R12
+	MOVQ    job_a+0(AX), R13
+	MOVQ    job_b+0(AX), R14
+	MOVBQZX (R13)(R12*1), R13
+	MOVBQZX (R14)(R12*1), R14
+	XORQ    R13, R14
+	MOVQ    R9, R12
+	ANDQ    $0x07, R12
+	SHRXQ   R12, R13, R13
+	ANDQ    $0x01, R13
+	BTQ     R12, R14
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R12
+	LEAQ    (R11)(R12*8), R11
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z4
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X5
-	VPBROADCASTD X5, Z5
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R13*8), Z1
+	DECQ         R13
+	XORB         (CX), R13
+	MOVQ         job_k+0(AX), R12
+	BZHIQ        R12, R13, R13
+	VMOVD        R13, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         job_laneBytes+0(AX), R12
+	IMULQ        R9, R12
+	ADDQ         job_inputs+0(AX), R12
+	XORQ         R13, R13
 
 unit:
-	VPSLLVD      unitShifts<>+0(SB), Z5, Z6
-	VPSRAD       $0x1f, Z6, Z6
-	VPSRLD       $0x04, Z5, Z5
-	MOVQ         job_unitBytes+0(AX), R11
-	VMOVDQU      (R9), X7
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x01, (R9), Z7, Z7
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x02, (R9), Z7, Z7
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x03, (R9), Z7, Z7
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z6, Z6
-	VMOVDQU64    (DI), Z8
-	VPTERNLOGQ   $0x96, Z8, Z4, Z7
-	VMOVDQU64    320(DI), Z9
-	VPANDNQ      Z9, Z7, Z10
-	VMOVDQU64    256(DI), Z11
-	VPTERNLOGQ   $0xe0, Z3, Z11, Z10
-	VPORQ        Z11, Z9, Z9
-	VMOVDQU64    192(DI), Z11
-	VPTERNLOGQ   $0xe0, Z2, Z11, Z10
-	VPORQ        Z11, Z9, Z9
-	VMOVDQU64    128(DI), Z11
-	VPTERNLOGQ   $0xe0, Z1, Z11, Z10
-	VPORQ        Z11, Z9, Z9
-	VMOVDQU64    64(DI), Z11
-	VPTERNLOGQ   $0xe0, Z0, Z11, Z10
-	VPANDNQ      Z6, Z10, Z6
-	VPORQ        Z11, Z9, Z10
-	VPANDQ       Z7, Z10, Z10
-	VPTERNLOGQ   $0xf6, Z11, Z8, Z9
-	VPANDNQ      Z7, Z9, Z9
-	VPTERNLOGQ   $0x78, Z6, Z9, Z8
-	VMOVDQU64    Z8, (DI)
-	VPXORQ       64(DI), Z6, Z8
-	VMOVDQU64    Z8, 64(DI)
-	VPTERNLOGQ   $0x90, Z10, Z8, Z6
-	VPXORQ       128(DI), Z6, Z8
-	VMOVDQU64    Z8, 128(DI)
-	VPTERNLOGQ   $0x90, Z10, Z8, Z6
-	VPXORQ       192(DI), Z6, Z8
-	VMOVDQU64    Z8, 192(DI)
-	VPTERNLOGQ   $0x90, Z10, Z8, Z6
-	VPXORQ       256(DI), Z6, Z8
-	VMOVDQU64    Z8, 256(DI)
-	VPTERNLOGQ   $0x90, Z10, Z8, Z6
-	VPXORQ       320(DI), Z6, Z6
-	VMOVDQU64    Z6, 320(DI)
-	ADDQ         $0x00000180, DI
-	ADDQ         $0x04, R10
-	CMPQ         R10, job_k+0(AX)
+	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
+	VPSRAD       $0x1f, Z3, Z3
+	VPSRLD       $0x04, Z2, Z2
+	VMOVDQU      (R12), X4
+	ADDQ         DX, R12
+	VINSERTI64X2 $0x01, (R12), Z4, Z4
+	ADDQ         DX, R12
+	VINSERTI64X2 $0x02, (R12), Z4, Z4
+	ADDQ         DX, R12
+	VINSERTI64X2 $0x03, (R12), Z4, Z4
+	ADDQ         DX, R12
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(R11), Z5
+	VMOVDQU64    128(R11), Z6
+	VMOVDQU64    192(R11), Z7
+	VMOVDQU64    256(R11), Z8
+	VMOVDQU64    320(R11), Z9
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (R11), Z4, Z10
+	VPORQ        Z6, Z5, Z11
+	VPTERNLOGQ   $0xfe, Z8, Z7, Z11
+	VPORQ        Z9, Z11, Z11
+	VPANDQ       Z11, Z10, Z10
+	VPXORQ       Z10, Z4, Z4
+	VMOVDQU64    Z4, (R11)
+	VPANDNQ      Z9, Z10, Z11
+	VPANDQ       (R11)(BX*1), Z11, Z11
+	VPANDQ       (R11)(SI*1), Z11, Z11
+	VPANDQ       (R11)(DI*1), Z11, Z11
+	VPANDQ       (R11)(R8*1), Z11, Z11
+	VPANDNQ      Z3, Z11, Z3
+	VPXORQ       Z5, Z3, Z11
+	VMOVDQU64    Z11, 64(R11)
+	VPTERNLOGQ   $0x60, Z10, Z5, Z3
+	VPXORQ       Z6, Z3, Z5
+	VMOVDQU64    Z5, 128(R11)
+	VPTERNLOGQ   $0x60, Z10, Z6, Z3
+	VPXORQ       Z7, Z3, Z5
+	VMOVDQU64    Z5, 192(R11)
+	VPTERNLOGQ   $0x60, Z10, Z7, Z3
+	VPXORQ       Z8, Z3, Z5
+	VMOVDQU64    Z5, 256(R11)
+	VPTERNLOGQ   $0x60, Z10, Z8, Z3
+	VPXORQ       Z9, Z3, Z3
+	VMOVDQU64    Z3, 320(R11)
+	ADDQ         $0x00000180, R11
+	ADDQ         $0x04, R13
+	CMPQ         R13, job_k+0(AX)
 	JB           unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R9
+	DECQ R10
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R9
+	ADDQ job_roundStep+0(AX), R9
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Narrow6(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow6(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+TEXT ·evaluateAVX512Narrow6(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPXORQ       128(R8), Z1, Z3
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x01, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       192(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x02, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPXORQ       256(R8), Z1, Z3
+	VPXORQ       128(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x01, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       192(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x03, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       320(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x04, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPXORQ       384(R8), Z1, Z3
+	VPSLLQ       $0x02, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
+	VPXORQ       256(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x03, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       320(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x05, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPOPCNTQ     Z1, Z1
+	VPSLLQ       $0x04, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
+	VPXORQ       384(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x05, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPOPCNTQ     Z2, Z2
 	ADDQ         $0x000001c0, R8
-	VPADDQ       Z1, Z3, Z3
-	VPSLLQ       $0x06, Z1, Z1
-	VPSUBQ       Z1, Z3, Z3
-	VPSHUFD      $0x4e, Z3, Z2
-	VPADDQ       Z2, Z3, Z3
+	VPADDQ       Z2, Z4, Z4
+	VPSLLQ       $0x06, Z2, Z2
+	VPSUBQ       Z2, Z4, Z4
+	VPSHUFD      $0x4e, Z4, Z3
+	VPADDQ       Z3, Z4, Z4
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z2
-	VPERMD       Z3, Z2, Z2
-	VMOVDQU      X2, (DX)(R12*4)
+	VMOVDQU64    unitFields<>+0(SB), Z3
+	VPERMD       Z4, Z3, Z3
+	VMOVDQU      X3, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ Z0, Z3, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
+	VPCMPGTQ Z1, Z4, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
 	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
 	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
+	ADDQ     job_laneStep+0(AX), SI
 	DECQ     DI
 	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
 	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
+	DECQ     (SP)
 	JNZ      round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Narrow6(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow6(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	VPBROADCASTQ job_notL+24(AX), Z3
-	VPBROADCASTQ job_notL+32(AX), Z4
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Narrow6(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_planesOfL+0(AX), BX
+	MOVQ      job_planesOfL+8(AX), SI
+	MOVQ      job_planesOfL+16(AX), DI
+	MOVQ      job_planesOfL+24(AX), R8
+	MOVQ      job_planesOfL+32(AX), R9
+	MOVQ      job_rounds+0(AX), R10
+	MOVQ      R10, (SP)
+	MOVQ      job_first+0(AX), R10
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R11
+	MOVQ job_weights+0(AX), R12
+	MOVQ R10, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R10, R13
+	SHRQ    $0x03, R13
+	MOVQ    job_a+0(AX), R14
+	MOVQ    job_b+0(AX), R15
+	MOVBQZX (R14)(R13*1), R14
+	MOVBQZX (R15)(R13*1), R15
+	XORQ    R14, R15
+	MOVQ    R10, R13
+	ANDQ    $0x07, R13
+	SHRXQ   R13, R14, R14
+	ANDQ    $0x01, R14
+	BTQ     R13, R15
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R13
+	LEAQ    (R12)(R13*8), R12
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z5
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X6
-	VPBROADCASTD X6, Z6
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R14*8), Z1
+	DECQ         R14
+	XORB         (CX), R14
+	MOVQ         job_k+0(AX), R13
+	BZHIQ        R13, R14, R14
+	VMOVD        R14, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         job_laneBytes+0(AX), R13
+	IMULQ        R10, R13
+	ADDQ         job_inputs+0(AX), R13
+	XORQ         R14, R14
 
 unit:
-	VPSLLVD      unitShifts<>+0(SB), Z6, Z7
-	VPSRAD       $0x1f, Z7, Z7
-	VPSRLD       $0x04, Z6, Z6
-	MOVQ         job_unitBytes+0(AX), R11
-	VMOVDQU      (R9), X8
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x01, (R9), Z8, Z8
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x02, (R9), Z8, Z8
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x03, (R9), Z8, Z8
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z7, Z7
-	VMOVDQU64    (DI), Z9
-	VPTERNLOGQ   $0x96, Z9, Z5, Z8
-	VMOVDQU64    384(DI), Z10
-	VPANDNQ      Z10, Z8, Z11
-	VMOVDQU64    320(DI), Z12
-	VPTERNLOGQ   $0xe0, Z4, Z12, Z11
-	VPORQ        Z12, Z10, Z10
-	VMOVDQU64    256(DI), Z12
-	VPTERNLOGQ   $0xe0, Z3, Z12, Z11
-	VPORQ        Z12, Z10, Z10
-	VMOVDQU64    192(DI), Z12
-	VPTERNLOGQ   $0xe0, Z2, Z12, Z11
-	VPORQ        Z12, Z10, Z10
-	VMOVDQU64    128(DI), Z12
-	VPTERNLOGQ   $0xe0, Z1, Z12, Z11
-	VPORQ        Z12, Z10, Z10
-	VMOVDQU64    64(DI), Z12
-	VPTERNLOGQ   $0xe0, Z0, Z12, Z11
-	VPANDNQ      Z7, Z11, Z7
-	VPORQ        Z12, Z10, Z11
-	VPANDQ       Z8, Z11, Z11
-	VPTERNLOGQ   $0xf6, Z12, Z9, Z10
-	VPANDNQ      Z8, Z10, Z10
-	VPTERNLOGQ   $0x78, Z7, Z10, Z9
-	VMOVDQU64    Z9, (DI)
-	VPXORQ       64(DI), Z7, Z9
-	VMOVDQU64    Z9, 64(DI)
-	VPTERNLOGQ   $0x90, Z11, Z9, Z7
-	VPXORQ       128(DI), Z7, Z9
-	VMOVDQU64    Z9, 128(DI)
-	VPTERNLOGQ   $0x90, Z11, Z9, Z7
-	VPXORQ       192(DI), Z7, Z9
-	VMOVDQU64    Z9, 192(DI)
-	VPTERNLOGQ   $0x90, Z11, Z9, Z7
-	VPXORQ       256(DI), Z7, Z9
-	VMOVDQU64    Z9, 256(DI)
-	VPTERNLOGQ   $0x90, Z11, Z9, Z7
-	VPXORQ       320(DI), Z7, Z9
-	VMOVDQU64    Z9, 320(DI)
-	VPTERNLOGQ   $0x90, Z11, Z9, Z7
-	VPXORQ       384(DI), Z7, Z7
-	VMOVDQU64    Z7, 384(DI)
-	ADDQ         $0x000001c0, DI
-	ADDQ         $0x04, R10
-	CMPQ         R10, job_k+0(AX)
+	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
+	VPSRAD       $0x1f, Z3, Z3
+	VPSRLD       $0x04, Z2, Z2
+	VMOVDQU      (R13), X4
+	ADDQ         DX, R13
+	VINSERTI64X2 $0x01, (R13), Z4, Z4
+	ADDQ         DX, R13
+	VINSERTI64X2 $0x02, (R13), Z4, Z4
+	ADDQ         DX, R13
+	VINSERTI64X2 $0x03, (R13), Z4, Z4
+	ADDQ         DX, R13
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(R12), Z5
+	VMOVDQU64    128(R12), Z6
+	VMOVDQU64    192(R12), Z7
+	VMOVDQU64    256(R12), Z8
+	VMOVDQU64    320(R12), Z9
+	VMOVDQU64    384(R12), Z10
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (R12), Z4, Z11
+	VPORQ        Z6, Z5, Z12
+	VPTERNLOGQ   $0xfe, Z8, Z7, Z12
+	VPTERNLOGQ   $0xfe, Z10, Z9, Z12
+	VPANDQ       Z12, Z11, Z11
+	VPXORQ       Z11, Z4, Z4
+	VMOVDQU64    Z4, (R12)
+	VPANDNQ      Z10, Z11, Z12
+	VPANDQ       (R12)(BX*1), Z12, Z12
+	VPANDQ       (R12)(SI*1), Z12, Z12
+	VPANDQ       (R12)(DI*1), Z12, Z12
+	VPANDQ       (R12)(R8*1), Z12, Z12
+	VPANDQ       (R12)(R9*1), Z12, Z12
+	VPANDNQ      Z3, Z12, Z3
+	VPXORQ       Z5, Z3, Z12
+	VMOVDQU64    Z12, 64(R12)
+	VPTERNLOGQ   $0x60, Z11, Z5, Z3
+	VPXORQ       Z6, Z3, Z5
+	VMOVDQU64    Z5, 128(R12)
+	VPTERNLOGQ   $0x60, Z11, Z6, Z3
+	VPXORQ       Z7, Z3, Z5
+	VMOVDQU64    Z5, 192(R12)
+	VPTERNLOGQ   $0x60, Z11, Z7, Z3
+	VPXORQ       Z8, Z3, Z5
+	VMOVDQU64    Z5, 256(R12)
+	VPTERNLOGQ   $0x60, Z11, Z8, Z3
+	VPXORQ       Z9, Z3, Z5
+	VMOVDQU64    Z5, 320(R12)
+	VPTERNLOGQ   $0x60, Z11, Z9, Z3
+	VPXORQ       Z10, Z3, Z3
+	VMOVDQU64    Z3, 384(R12)
+	ADDQ         $0x000001c0, R12
+	ADDQ         $0x04, R14
+	CMPQ         R14, job_k+0(AX)
 	JB           unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R10
+	DECQ R11
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R10
+	ADDQ job_roundStep+0(AX), R10
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET
 
 // func evaluateAVX512Narrow7(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, BMI2
-TEXT ·evaluateAVX512Narrow7(SB), NOSPLIT, $0-8
-	MOVQ  j+0(FP), AX
-	MOVQ  job_hidden+0(AX), CX
-	VPXOR X0, X0, X0
-	MOVQ  job_fields+0(AX), DX
-	MOVQ  job_rounds+0(AX), BX
-	MOVQ  job_first+0(AX), SI
+TEXT ·evaluateAVX512Narrow7(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	VPXOR     X1, X1, X1
+	MOVQ      job_fields+0(AX), BX
+	MOVQ      job_rounds+0(AX), SI
+	MOVQ      SI, (SP)
+	MOVQ      job_first+0(AX), SI
 
 round:
 	MOVQ job_lanes+0(AX), DI
 	MOVQ job_weights+0(AX), R8
-	MOVQ SI, R9
+	MOVQ SI, 8(SP)
 
 lane:
-	XORQ  R10, R10
-	MOVQ  job_laneBytes+0(AX), R11
-	IMULQ R9, R11
-	ADDQ  job_inputs+0(AX), R11
-	XORQ  R12, R12
+	XORQ  R9, R9
+	MOVQ  job_laneBytes+0(AX), R10
+	IMULQ SI, R10
+	ADDQ  job_inputs+0(AX), R10
+	XORQ  R11, R11
 
 unit:
-	MOVQ         job_unitBytes+0(AX), R13
-	VMOVDQU      (R11), X1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x01, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x02, (R11), Z1, Z1
-	ADDQ         R13, R11
-	VINSERTI64X2 $0x03, (R11), Z1, Z1
-	ADDQ         R13, R11
-	MOVQ         job_valid+0(AX), R13
-	VPXORQ       (R8), Z1, Z1
-	VPANDQ       (R13), Z1, Z1
-	VPXORQ       64(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPXORQ       128(R8), Z1, Z3
+	VMOVDQU      (R10), X2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x01, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x02, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VINSERTI64X2 $0x03, (R10), Z2, Z2
+	ADDQ         DX, R10
+	VPXORQ       (R8), Z2, Z2
+	VPANDQ       Z0, Z2, Z2
+	VPXORQ       64(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x01, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       192(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x02, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPXORQ       256(R8), Z1, Z3
+	VPXORQ       128(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x01, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       192(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x03, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       320(R8), Z1, Z2
-	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x04, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPXORQ       384(R8), Z1, Z3
+	VPSLLQ       $0x02, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
+	VPXORQ       256(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x03, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       320(R8), Z2, Z3
 	VPOPCNTQ     Z3, Z3
-	VPSLLQ       $0x05, Z3, Z3
-	VPADDQ       Z2, Z3, Z3
-	VPXORQ       448(R8), Z1, Z2
+	VPSLLQ       $0x04, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
+	VPXORQ       384(R8), Z2, Z4
+	VPOPCNTQ     Z4, Z4
+	VPSLLQ       $0x05, Z4, Z4
+	VPADDQ       Z3, Z4, Z4
+	VPXORQ       448(R8), Z2, Z3
+	VPOPCNTQ     Z3, Z3
+	VPSLLQ       $0x06, Z3, Z3
+	VPADDQ       Z4, Z3, Z3
 	VPOPCNTQ     Z2, Z2
-	VPSLLQ       $0x06, Z2, Z2
-	VPADDQ       Z3, Z2, Z2
-	VPOPCNTQ     Z1, Z1
 	ADDQ         $0x00000200, R8
-	VPADDQ       Z1, Z2, Z2
-	VPSLLQ       $0x07, Z1, Z1
-	VPSUBQ       Z1, Z2, Z2
-	VPSHUFD      $0x4e, Z2, Z3
-	VPADDQ       Z3, Z2, Z2
+	VPADDQ       Z2, Z3, Z3
+	VPSLLQ       $0x07, Z2, Z2
+	VPSUBQ       Z2, Z3, Z3
+	VPSHUFD      $0x4e, Z3, Z4
+	VPADDQ       Z4, Z3, Z3
 	CMPB         job_keepFields+0(AX), $0x00
 	JE           kept
-	VMOVDQU64    unitFields<>+0(SB), Z3
-	VPERMD       Z2, Z3, Z3
-	VMOVDQU      X3, (DX)(R12*4)
+	VMOVDQU64    unitFields<>+0(SB), Z4
+	VPERMD       Z3, Z4, Z4
+	VMOVDQU      X4, (BX)(R11*4)
 
 kept:
-	VPCMPGTQ Z0, Z2, K1
-	KMOVB    K1, R13
-	MOVQ     $0x00000055, R14
-	PEXTQ    R14, R13, R13
-	SHLXQ    R12, R13, R13
-	ORQ      R13, R10
-	ADDQ     $0x04, R12
-	CMPQ     R12, job_k+0(AX)
+	VPCMPGTQ Z1, Z3, K1
+	KMOVB    K1, R12
+	MOVQ     $0x00000055, R13
+	PEXTQ    R13, R12, R12
+	SHLXQ    R11, R12, R12
+	ORQ      R12, R9
+	ADDQ     $0x04, R11
+	CMPQ     R11, job_k+0(AX)
 	JB       unit
-	MOVQ     job_k+0(AX), R11
-	NOTQ     R10
-	BZHIQ    R11, R10, R10
-	MOVB     R10, (CX)
-	LEAQ     (DX)(R11*4), DX
+	MOVQ     job_k+0(AX), R10
+	NOTQ     R9
+	BZHIQ    R10, R9, R9
+	MOVB     R9, (CX)
+	LEAQ     (BX)(R10*4), BX
 	INCQ     CX
-	ADDQ     job_laneStep+0(AX), R9
+	ADDQ     job_laneStep+0(AX), SI
 	DECQ     DI
 	JNZ      lane
+	ADDQ     job_otherLanes+0(AX), CX
+	MOVQ     8(SP), SI
 	ADDQ     job_roundStep+0(AX), SI
-	DECQ     BX
+	DECQ     (SP)
 	JNZ      round
 	VZEROUPPER
 	RET
 
 // func learnAVX512Narrow7(j *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·learnAVX512Narrow7(SB), NOSPLIT, $0-8
-	MOVQ         j+0(FP), AX
-	MOVQ         job_hidden+0(AX), CX
-	VPBROADCASTQ job_notL+0(AX), Z0
-	VPBROADCASTQ job_notL+8(AX), Z1
-	VPBROADCASTQ job_notL+16(AX), Z2
-	VPBROADCASTQ job_notL+24(AX), Z3
-	VPBROADCASTQ job_notL+32(AX), Z4
-	VPBROADCASTQ job_notL+40(AX), Z5
-	MOVQ         job_rounds+0(AX), DX
-	MOVQ         job_first+0(AX), BX
+TEXT ·learnAVX512Narrow7(SB), NOSPLIT, $16-8
+	MOVQ      j+0(FP), AX
+	MOVQ      job_hidden+0(AX), CX
+	MOVQ      job_valid+0(AX), DX
+	VMOVDQU64 (DX), Z0
+	MOVQ      job_unitBytes+0(AX), DX
+	MOVQ      job_planesOfL+0(AX), BX
+	MOVQ      job_planesOfL+8(AX), SI
+	MOVQ      job_planesOfL+16(AX), DI
+	MOVQ      job_planesOfL+24(AX), R8
+	MOVQ      job_planesOfL+32(AX), R9
+	MOVQ      job_planesOfL+40(AX), R10
+	MOVQ      job_rounds+0(AX), R11
+	MOVQ      R11, (SP)
+	MOVQ      job_first+0(AX), R11
 
 round:
-	MOVQ job_lanes+0(AX), SI
-	MOVQ job_weights+0(AX), DI
-	MOVQ BX, R8
+	MOVQ job_lanes+0(AX), R12
+	MOVQ job_weights+0(AX), R13
+	MOVQ R11, 8(SP)
 
 lane:
-	MOVQ    R8, R9
-	SHRQ    $0x03, R9
-	ADDQ    job_a+0(AX), R9
-	MOVBQZX (R9), R9
-	MOVQ    R8, R10
-	ANDQ    $0x07, R10
-	SHRXQ   R10, R9, R9
-	ANDQ    $0x01, R9
-	MOVQ    R8, R10
-	SHRQ    $0x03, R10
-	ADDQ    job_b+0(AX), R10
-	MOVBQZX (R10), R10
-	MOVQ    R8, R11
-	ANDQ    $0x07, R11
-	SHRXQ   R11, R10, R10
-	ANDQ    $0x01, R10
-	CMPQ    R9, R10
-	JE      agreed
-	MOVQ    job_laneWords+0(AX), R9
-	LEAQ    (DI)(R9*8), DI
+	MOVQ    R11, R14
+	SHRQ    $0x03, R14
+	MOVQ    job_a+0(AX), R15
+	MOVQ    job_b+0(AX), BP
+	MOVBQZX (R15)(R14*1), R15
+	MOVBQZX (BP)(R14*1), BP
+	XORQ    R15, BP
+	MOVQ    R11, R14
+	ANDQ    $0x07, R14
+	SHRXQ   R14, R15, R15
+	ANDQ    $0x01, R15
+	BTQ     R14, BP
+	JCC     agreed
+	MOVQ    job_laneWords+0(AX), R14
+	LEAQ    (R13)(R14*8), R13
 	JMP     done
 
 agreed:
-	VPBROADCASTQ job_reverse+0(AX)(R9*8), Z6
-	DECQ         R9
-	XORB         (CX), R9
-	MOVQ         job_k+0(AX), R10
-	BZHIQ        R10, R9, R9
-	VMOVD        R9, X7
-	VPBROADCASTD X7, Z7
-	MOVQ         job_laneBytes+0(AX), R9
-	IMULQ        R8, R9
-	ADDQ         job_inputs+0(AX), R9
-	XORQ         R10, R10
+	VPBROADCASTQ job_reverse+0(AX)(R15*8), Z1
+	DECQ         R15
+	XORB         (CX), R15
+	MOVQ         job_k+0(AX), R14
+	BZHIQ        R14, R15, R15
+	VMOVD        R15, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         job_laneBytes+0(AX), R14
+	IMULQ        R11, R14
+	ADDQ         job_inputs+0(AX), R14
+	XORQ         R15, R15
 
 unit:
-	VPSLLVD      unitShifts<>+0(SB), Z7, Z8
-	VPSRAD       $0x1f, Z8, Z8
-	VPSRLD       $0x04, Z7, Z7
-	MOVQ         job_unitBytes+0(AX), R11
-	VMOVDQU      (R9), X9
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x01, (R9), Z9, Z9
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x02, (R9), Z9, Z9
-	ADDQ         R11, R9
-	VINSERTI64X2 $0x03, (R9), Z9, Z9
-	ADDQ         R11, R9
-	MOVQ         job_valid+0(AX), R11
-	VPANDQ       (R11), Z8, Z8
-	VMOVDQU64    (DI), Z10
-	VPTERNLOGQ   $0x96, Z10, Z6, Z9
-	VMOVDQU64    448(DI), Z11
-	VPANDNQ      Z11, Z9, Z12
-	VMOVDQU64    384(DI), Z13
-	VPTERNLOGQ   $0xe0, Z5, Z13, Z12
-	VPORQ        Z13, Z11, Z11
-	VMOVDQU64    320(DI), Z13
-	VPTERNLOGQ   $0xe0, Z4, Z13, Z12
-	VPORQ        Z13, Z11, Z11
-	VMOVDQU64    256(DI), Z13
-	VPTERNLOGQ   $0xe0, Z3, Z13, Z12
-	VPORQ        Z13, Z11, Z11
-	VMOVDQU64    192(DI), Z13
-	VPTERNLOGQ   $0xe0, Z2, Z13, Z12
-	VPORQ        Z13, Z11, Z11
-	VMOVDQU64    128(DI), Z13
-	VPTERNLOGQ   $0xe0, Z1, Z13, Z12
-	VPORQ        Z13, Z11, Z11
-	VMOVDQU64    64(DI), Z13
-	VPTERNLOGQ   $0xe0, Z0, Z13, Z12
-	VPANDNQ      Z8, Z12, Z8
-	VPORQ        Z13, Z11, Z12
-	VPANDQ       Z9, Z12, Z12
-	VPTERNLOGQ   $0xf6, Z13, Z10, Z11
-	VPANDNQ      Z9, Z11, Z11
-	VPTERNLOGQ   $0x78, Z8, Z11, Z10
-	VMOVDQU64    Z10, (DI)
-	VPXORQ       64(DI), Z8, Z10
-	VMOVDQU64    Z10, 64(DI)
-	VPTERNLOGQ   $0x90, Z12, Z10, Z8
-	VPXORQ       128(DI), Z8, Z10
-	VMOVDQU64    Z10, 128(DI)
-	VPTERNLOGQ   $0x90, Z12, Z10, Z8
-	VPXORQ       192(DI), Z8, Z10
-	VMOVDQU64    Z10, 192(DI)
-	VPTERNLOGQ   $0x90, Z12, Z10, Z8
-	VPXORQ       256(DI), Z8, Z10
-	VMOVDQU64    Z10, 256(DI)
-	VPTERNLOGQ   $0x90, Z12, Z10, Z8
-	VPXORQ       320(DI), Z8, Z10
-	VMOVDQU64    Z10, 320(DI)
-	VPTERNLOGQ   $0x90, Z12, Z10, Z8
-	VPXORQ       384(DI), Z8, Z10
-	VMOVDQU64    Z10, 384(DI)
-	VPTERNLOGQ   $0x90, Z12, Z10, Z8
-	VPXORQ       448(DI), Z8, Z8
-	VMOVDQU64    Z8, 448(DI)
-	ADDQ         $0x00000200, DI
-	ADDQ         $0x04, R10
-	CMPQ         R10, job_k+0(AX)
+	VPSLLVD      unitShifts<>+0(SB), Z2, Z3
+	VPSRAD       $0x1f, Z3, Z3
+	VPSRLD       $0x04, Z2, Z2
+	VMOVDQU      (R14), X4
+	ADDQ         DX, R14
+	VINSERTI64X2 $0x01, (R14), Z4, Z4
+	ADDQ         DX, R14
+	VINSERTI64X2 $0x02, (R14), Z4, Z4
+	ADDQ         DX, R14
+	VINSERTI64X2 $0x03, (R14), Z4, Z4
+	ADDQ         DX, R14
+	VPANDQ       Z0, Z3, Z3
+	VMOVDQU64    64(R13), Z5
+	VMOVDQU64    128(R13), Z6
+	VMOVDQU64    192(R13), Z7
+	VMOVDQU64    256(R13), Z8
+	VMOVDQU64    320(R13), Z9
+	VMOVDQU64    384(R13), Z10
+	VMOVDQU64    448(R13), Z11
+	VPXORQ       Z1, Z4, Z4
+	VPXORQ       (R13), Z4, Z12
+	VPORQ        Z6, Z5, Z13
+	VPTERNLOGQ   $0xfe, Z8, Z7, Z13
+	VPTERNLOGQ   $0xfe, Z10, Z9, Z13
+	VPORQ        Z11, Z13, Z13
+	VPANDQ       Z13, Z12, Z12
+	VPXORQ       Z12, Z4, Z4
+	VMOVDQU64    Z4, (R13)
+	VPANDNQ      Z11, Z12, Z13
+	VPANDQ       (R13)(BX*1), Z13, Z13
+	VPANDQ       (R13)(SI*1), Z13, Z13
+	VPANDQ       (R13)(DI*1), Z13, Z13
+	VPANDQ       (R13)(R8*1), Z13, Z13
+	VPANDQ       (R13)(R9*1), Z13, Z13
+	VPANDQ       (R13)(R10*1), Z13, Z13
+	VPANDNQ      Z3, Z13, Z3
+	VPXORQ       Z5, Z3, Z13
+	VMOVDQU64    Z13, 64(R13)
+	VPTERNLOGQ   $0x60, Z12, Z5, Z3
+	VPXORQ       Z6, Z3, Z5
+	VMOVDQU64    Z5, 128(R13)
+	VPTERNLOGQ   $0x60, Z12, Z6, Z3
+	VPXORQ       Z7, Z3, Z5
+	VMOVDQU64    Z5, 192(R13)
+	VPTERNLOGQ   $0x60, Z12, Z7, Z3
+	VPXORQ       Z8, Z3, Z5
+	VMOVDQU64    Z5, 256(R13)
+	VPTERNLOGQ   $0x60, Z12, Z8, Z3
+	VPXORQ       Z9, Z3, Z5
+	VMOVDQU64    Z5, 320(R13)
+	VPTERNLOGQ   $0x60, Z12, Z9, Z3
+	VPXORQ       Z10, Z3, Z5
+	VMOVDQU64    Z5, 384(R13)
+	VPTERNLOGQ   $0x60, Z12, Z10, Z3
+	VPXORQ       Z11, Z3, Z3
+	VMOVDQU64    Z3, 448(R13)
+	ADDQ         $0x00000200, R13
+	ADDQ         $0x04, R15
+	CMPQ         R15, job_k+0(AX)
 	JB           unit
 
 done:
 	INCQ CX
-	ADDQ job_laneStep+0(AX), R8
-	DECQ SI
+	ADDQ job_laneStep+0(AX), R11
+	DECQ R12
 	JNZ  lane
-	ADDQ job_roundStep+0(AX), BX
-	DECQ DX
+	ADDQ job_otherLanes+0(AX), CX
+	MOVQ 8(SP), R11
+	ADDQ job_roundStep+0(AX), R11
+	DECQ (SP)
 	JNZ  round
 	VZEROUPPER
 	RET

@@ -43,12 +43,12 @@ func evaluate[B block](j *job) {
 	for round := range j.rounds {
 		unit := 0
 		for lane := range j.lanes {
-			x := (j.first + round*j.roundStep + lane*j.laneStep) * j.laneBytes
+			x := unsafe.Pointer(&j.inputs[(j.first+round*j.roundStep+lane*j.laneStep)*j.laneBytes])
 			var hidden uint32
 			for k := range j.k {
 				unit += j.blocks
-				h := field(&weights[unit-1], unsafe.Pointer(&j.inputs[x]), j.blocks-1, valid)
-				x += j.unitBytes
+				h := field(&weights[unit-1], x, j.blocks-1, valid)
+				x = unsafe.Add(x, j.unitBytes)
 				hidden |= uint32(h-1) >> 31 << (k & 7)
 				if j.keepFields {
 					j.fields[visit*j.k+k] = int32(h)
@@ -67,30 +67,30 @@ func field[B block](w *B, x unsafe.Pointer, i int, valid uint64) (h int) {
 	n := len(*w)
 	t := ((*w)[0] ^ word(x, i)) & valid
 	for {
-		count := func(p int) {
-			if p < n {
-				h += bits.OnesCount64((*w)[p%n]^t) << (p - 1)
+		count := func(p int) int {
+			if p >= n {
+				return 0
 			}
+			return bits.OnesCount64((*w)[p%n]^t) << (p - 1)
 		}
-		count(1)
-		count(2)
-		count(3)
-		count(4)
-		count(5)
-		count(6)
-		count(7)
+		h += count(1)
+		h += count(2)
+		h += count(3)
+		h += count(4)
+		h += count(5)
+		h += count(6)
+		h += count(7)
 		h -= bits.OnesCount64(t) * (1<<(n-1) - 1)
-		if i--; i < 0 {
+		if i == 0 {
 			return h
 		}
-		w = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n))
+		w, i = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), i-1
 		t = (*w)[0] ^ word(x, i)
 	}
 }
 
 func learn[B block](j *job) {
 	weights := asBlocks[B](j.weights)
-	valid := j.valid[j.blocks-1]
 	for round := range j.rounds {
 		for lane := range j.lanes {
 			at := j.first + round*j.roundStep + lane*j.laneStep
@@ -98,61 +98,73 @@ func learn[B block](j *job) {
 			if tau != j.b[at>>3]>>(at&7)&1 {
 				continue
 			}
-			x, unit := at*j.laneBytes, lane*j.k*j.blocks
-			stay := j.hidden[round*j.lanes+lane] ^ -tau
+			x, unit := unsafe.Pointer(&j.inputs[at*j.laneBytes]), lane*j.k*j.blocks
+			stay := j.hidden[round*(j.lanes+j.otherLanes)+lane] ^ -tau
 			for range j.k {
 				unit += j.blocks
-				moves := uint64(stay&1) - 1
-				move(&weights[unit-1], unsafe.Pointer(&j.inputs[x]), j.blocks-1, moves&valid, moves, j.reverse[tau], &j.notL)
-				x += j.unitBytes
+				move(j, &weights[unit-1], x, uint64(stay&1)-1, j.reverse[tau])
+				x = unsafe.Add(x, j.unitBytes)
 				stay >>= 1
 			}
 		}
 	}
 }
 
-// move adds x, reversed or not, to the unit that ends with w, its block number
-// i. The weights that move are those in carry for that block, and those in
-// moves for the others.
-func move[B block](w *B, x unsafe.Pointer, i int, carry, moves, reverse uint64, notL *[maxDepth]uint64) {
-	n := len(*w)
+// move adds x, reversed or not, to the unit that ends with w, if moves is all
+// ones.
+func move[B block](j *job, w *B, x unsafe.Pointer, moves, reverse uint64) {
+	n, i := len(*w), j.blocks-1
+	carry, planesOfL := moves&j.valid[i], &j.planesOfL
 	for {
-		var large uint64  // |w| > 1
-		full := (*w)[n-1] // |w| has every bit of L, so it is L
-		scan := func(p int) {
-			if p < n-1 {
-				full &= (*w)[p%n] | notL[p-1]
-				large |= (*w)[(p+1)%n]
+		plane := func(p int) uint64 {
+			if p >= n {
+				return 0
 			}
+			return (*w)[p%n]
 		}
-		scan(1)
-		scan(2)
-		scan(3)
-		scan(4)
-		scan(5)
-		scan(6)
+		m1, m2, m3, m4, m5, m6, m7 := plane(1), plane(2), plane(3), plane(4), plane(5), plane(6), plane(7)
+		step := word(x, i) ^ reverse
+		shrink := ((*w)[0] ^ step) & (m1 | m2 | m3 | m4 | m5 | m6 | m7)
+		(*w)[0] = step ^ shrink // zero takes the sign of its step
 
-		against := (*w)[0] ^ word(x, i) ^ reverse
-		carry &= against | ^full
-		(*w)[0] ^= carry & against &^ (large | ((*w)[0] ^ (*w)[1])) // 0 to -1 and back
-		shrink := against & (large | (*w)[1])
-		ripple := func(p int) {
-			if p < n {
-				old := (*w)[p%n]
-				(*w)[p%n] = old ^ carry
-				carry &= old ^ shrink
+		// A weight is stuck if it has every bit of L and would grow.
+		has := func(q int) uint64 {
+			if q >= n-2 {
+				return ^uint64(0)
 			}
+			return *(*uint64)(unsafe.Add(unsafe.Pointer(w), planesOfL[q]))
 		}
-		ripple(1)
-		ripple(2)
-		ripple(3)
-		ripple(4)
-		ripple(5)
-		ripple(6)
-		ripple(7)
-		if i--; i < 0 {
+		carry &= shrink | ^((*w)[n-1] & has(0) & has(1) & has(2) & has(3) & has(4) & has(5))
+
+		// A closure for these would leave a no-op behind each call.
+		(*w)[1] ^= carry
+		if n > 2 {
+			carry &= m1 ^ shrink
+			(*w)[2%n] ^= carry
+		}
+		if n > 3 {
+			carry &= m2 ^ shrink
+			(*w)[3%n] ^= carry
+		}
+		if n > 4 {
+			carry &= m3 ^ shrink
+			(*w)[4%n] ^= carry
+		}
+		if n > 5 {
+			carry &= m4 ^ shrink
+			(*w)[5%n] ^= carry
+		}
+		if n > 6 {
+			carry &= m5 ^ shrink
+			(*w)[6%n] ^= carry
+		}
+		if n > 7 {
+			carry &= m6 ^ shrink
+			(*w)[7%n] ^= carry
+		}
+		if i == 0 {
 			return
 		}
-		w, carry = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), moves
+		w, i, carry = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), i-1, moves
 	}
 }

@@ -151,7 +151,7 @@ func (tr *trial) checkWeights(t *testing.T) {
 		require.Equal(t, want, tr.machine.AppendWeights(nil, lane))
 		tr.machine.SetWeights(lane, want)
 	}
-	require.Equal(t, before, tr.machine.job.weights)
+	require.True(t, tr.machine.kernel.equal(before, tr.machine.job.weights))
 }
 
 // Under -v, the names of the subtests show which instruction sets ran.
@@ -194,12 +194,57 @@ func TestKernelsMatchOracle(t *testing.T) {
 	})
 }
 
+// Large machines learn in groups of lanes, and widen their sums of lookups.
+func TestLargeMachinesMatchOracle(t *testing.T) {
+	forEachSet(t, func(t *testing.T) {
+		for _, p := range []Params{
+			{K: 3, N: 1000, L: 20, Lanes: 16, Batch: 3},
+			{K: 8, N: 2500, L: 127, Lanes: 3, Batch: 2, Rule: Hebb},
+			{K: 8, N: 100, L: 5, Lanes: 37, Batch: 3, Rule: AntiHebb},
+			{K: 2, N: 4200, L: 31, Lanes: 3, Batch: lookupRounds},
+		} {
+			tr := newTrial(t, p, p.Lanes, 0)
+			require.Greater(t, len(tr.machine.job.weights), cachedWords)
+			tr.batch(t, -1)
+			tr.batch(t, 1)
+		}
+	})
+}
+
+// Learning leaves zeros of either sign, which no caller may tell apart.
+func TestZeroHasOneValue(t *testing.T) {
+	forEachSet(t, func(t *testing.T) {
+		for _, n := range []int{70, 600} {
+			p := Params{K: 3, N: n, L: 5, Lanes: 2, Batch: 8}
+			learnt, source := newParty(t, p, 0)
+			x := source.Next()
+			outputs := learnt.Evaluate(x)
+			learnt.Learn(x, outputs, outputs)
+			set, _ := newParty(t, p, 1)
+			for lane := range p.Lanes {
+				set.SetWeights(lane, learnt.AppendWeights(nil, lane))
+			}
+			require.NotEqual(t, set.job.weights, learnt.job.weights)
+			require.True(t, set.Equal(learnt))
+			require.Equal(t, set.AppendState(nil), learnt.AppendState(nil))
+
+			// The sign of any other weight still counts.
+			w := learnt.AppendWeights(nil, 1)
+			for j := range w {
+				w[j] = -w[j]
+				set.SetWeights(1, w)
+				require.Equal(t, w[j] == 0, set.Equal(learnt))
+				w[j] = -w[j]
+			}
+		}
+	})
+}
+
 // The largest fields of either sign would show an accumulator that overflows.
 func TestKernelsAtLargestFields(t *testing.T) {
 	forEachSet(t, func(t *testing.T) {
 		for l := 1; l <= MaxL; l = 2*l + 1 {
-			mostForLookup := min((1<<16-2)/l, MaxN-1)
-			for _, n := range slices.Compact([]int{128, mostForLookup, mostForLookup + 1, MaxN}) {
+			for _, n := range []int{128, 2048, 2049, 2176, MaxN} {
 				p := Params{K: 4, N: n, L: l, Lanes: 1, Batch: lookupRounds}
 				m, source := newParty(t, p, 0)
 				x := source.Next()

@@ -19,18 +19,17 @@ const (
 // name.
 type lookup struct {
 	inputs []byte
-	tables []uint64     // for each nibble: the sum of |w| where w·x is negative
-	hidden []Hidden     // by round; starts as zero
-	most   [MaxK]uint16 // the largest total of those sums that leaves σ at +1
+	tables []uint64    // for each nibble: the sum of |w| where w·x is negative
+	hidden []Hidden    // by round; starts as zero
+	most   [MaxK]int32 // the largest total of those sums that leaves σ at +1
 
 	roundBytes, unitBytes int // of inputs
 	k, words              int // words of inputs per unit
 }
 
-// newLookup returns nil unless the sums for a byte of inputs fit in 8 bits and
-// those for a unit in 16.
+// newLookup returns nil unless the sums for a byte of inputs fit in 8 bits.
 func newLookup(p Params) *lookup {
-	if p.Batch < lookupRounds || 8*p.L >= 1<<8 || p.N*p.L >= 1<<16-1 {
+	if p.Batch < lookupRounds || 8*p.L >= 1<<8 {
 		return nil
 	}
 	words := ceilDiv(p.N, 64)
@@ -67,7 +66,7 @@ func (l *lookup) prepare(weights []uint64, layout layout) {
 				total += bits.OnesCount64(weights[at+(1+q)*layout.width]) << q
 			}
 		}
-		// The field is total - 2·sum. For zero weights this wraps to -1.
-		l.most[k] = uint16((total+1)>>1 - 1)
+		// The field is total - 2·sum.
+		l.most[k] = int32((total+1)>>1 - 1)
 	}
 }

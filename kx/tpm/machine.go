@@ -123,7 +123,27 @@ func (m *Machine) Learn(x *Inputs, a, b Outputs) {
 		panic("tpm: too few outputs for the batch")
 	}
 	m.job.a, m.job.b = a, b
-	m.run(m.kernel.learn)
+	if x.rounds > 1 && len(m.job.weights) > cachedWords {
+		m.learnInGroups()
+	} else {
+		m.run(m.kernel.learn)
+	}
+}
+
+// cachedWords of weights stay in a first-level cache while inputs stream by.
+const cachedWords = 16 << 10 / 8
+
+// learnInGroups takes a few lanes at a time through all the rounds.
+func (m *Machine) learnInGroups() {
+	j, whole := &m.job, m.job
+	group := max(1, cachedWords/j.laneWords)
+	for lane := 0; lane < whole.lanes; lane += group {
+		j.weights, j.hidden = whole.weights[lane*j.laneWords:], whole.hidden[lane:]
+		j.first, j.lanes = whole.first+lane*j.laneStep, min(group, whole.lanes-lane)
+		j.otherLanes = whole.lanes - j.lanes
+		m.kernel.learn(j)
+	}
+	*j = whole
 }
 
 // load points the job at x. Its check keeps the kernels within bounds.
@@ -155,9 +175,9 @@ func (m *Machine) pack() Outputs {
 	}
 	var last uint64
 	for at, h := range hidden {
-		last |= parity(uint64(h)) & 1 << (at & 7)
+		last |= uint64(h) << (8 * at & 63)
 	}
-	m.packed[i] = byte(last)
+	m.packed[i] = gather(parity(last))
 	return m.packed[:i+1]
 }
 

@@ -73,7 +73,7 @@ func (m *Machine) AppendWeights(dst []int8, lane int) []int8 {
 			for q := range l.depth {
 				magnitude |= scatter(byte(words[at+(1+q)*l.width]>>shift)) << q
 			}
-			negative := scatter(byte(words[at] >> shift))
+			negative := scatter(byte(l.signs(words, at) >> shift))
 			v := (magnitude ^ negative*0xff) + negative
 			for range min(8, p.N-j) {
 				dst, v = append(dst, int8(v)), v>>8
@@ -100,8 +100,9 @@ func (m *Machine) AppendState(dst []byte) []byte {
 		for k := range p.K {
 			for i := range unitWords {
 				at := l.index(k, i)
-				for plane := range 1 + l.depth {
-					dst = binary.LittleEndian.AppendUint64(dst, words[at+plane*l.width])
+				dst = binary.LittleEndian.AppendUint64(dst, l.signs(words, at))
+				for q := range l.depth {
+					dst = binary.LittleEndian.AppendUint64(dst, words[at+(1+q)*l.width])
 				}
 			}
 		}
@@ -132,7 +133,7 @@ func (m *Machine) Equal(other *Machine) bool {
 			return false
 		}
 	}
-	return slices.Equal(a, b)
+	return m.kernel.equal(a, b)
 }
 
 func (m *Machine) checkAlike(other *Machine) {

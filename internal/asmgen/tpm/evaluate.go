@@ -39,7 +39,7 @@ func (w *walk) partialFields(count counter) vector {
 	if !w.narrow {
 		sum, negatives = w.zero(), w.zero()
 	}
-	w.eachBlock(func(t vector, valid mem) {
+	w.eachBlock(func(t vector, valid op) {
 		w.into(t, xor, t, w.signs())
 		w.into(t, and, t, valid)
 		s := count(w.depth, func(q int) vector { return w.apply(xor, t, w.magnitudes(q)) })

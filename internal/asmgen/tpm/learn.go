@@ -8,14 +8,14 @@ import (
 
 func (k kernel) learn() {
 	w := k.begin("learn")
-	notL := make([]vector, k.depth-1) // the top bit of L is always set
-	for q := range notL {
-		notL[q] = k.broadcast(w.job.field("notL").Offset(8 * q))
+	planesOfL := make([]reg.Register, k.depth-1)
+	for q := range planesOfL {
+		planesOfL[q] = GP64()
+		MOVQ(w.job.field("planesOfL").Offset(8*q), planesOfL[q])
 	}
 	w.visits(func() {
-		tau := w.output("a")
-		CMPQ(tau, w.output("b"))
-		JE(operand.LabelRef("agreed"))
+		tau := w.outputs()
+		JCC(operand.LabelRef("agreed"))
 		words := w.job.get("laneWords")
 		LEAQ(mem{Base: w.weights, Index: words, Scale: 8}, w.weights)
 		JMP(operand.LabelRef("done"))
@@ -37,67 +37,70 @@ func (k kernel) learn() {
 			}
 			VPSRAD(imm(31), moves, moves)
 			VPSRLD(imm(k.units()), moving, moving)
-			w.eachBlock(func(x vector, valid mem) {
-				w.step(x, reverse, k.apply(and, moves, valid), notL)
+			w.eachBlock(func(x vector, valid op) {
+				w.step(x, reverse, k.apply(and, moves, valid), planesOfL)
 			})
 		})
 		Label("done")
 	})
 }
 
-// output returns a partner's output bit for the visit in hand.
-func (w *walk) output(partner string) reg.GPVirtual {
-	bit, shift := GP64(), GP64()
-	MOVQ(w.index, bit)
-	SHRQ(imm(3), bit)
-	ADDQ(w.job.field(partner), bit)
-	MOVBQZX(mem{Base: bit}, bit)
+// outputs returns a partner's output bit for the visit in hand, and sets the
+// carry flag if the other's differs.
+func (w *walk) outputs() reg.GPVirtual {
+	at, shift := GP64(), GP64()
+	MOVQ(w.index, at)
+	SHRQ(imm(3), at)
+	a, b := w.job.get("a"), w.job.get("b")
+	MOVBQZX(mem{Base: a, Index: at, Scale: 1}, a)
+	MOVBQZX(mem{Base: b, Index: at, Scale: 1}, b)
+	XORQ(a, b)
 	MOVQ(w.index, shift)
 	ANDQ(imm(7), shift)
-	SHRXQ(shift, bit, bit)
-	ANDQ(imm(1), bit)
-	return bit
+	SHRXQ(shift, a, a)
+	ANDQ(imm(1), a)
+	BTQ(shift, b)
+	return a
 }
 
 // step moves the weights of one block that carry selects.
-func (w *walk) step(x, reverse, carry vector, notL []vector) {
-	sign, against := w.load(w.signs()), x
-	w.fold(against, xor, xor, reverse, sign)
+func (w *walk) step(x, reverse, carry vector, planesOfL []reg.Register) {
+	planes := make([]vector, w.depth)
+	for q := range planes {
+		planes[q] = w.load(w.magnitudes(q))
+	}
+	top := w.depth - 1
+	w.into(x, xor, x, reverse)
+	shrink := w.apply(xor, x, w.signs())
+	w.into(shrink, and, shrink, w.union(planes))
+	w.move(w.into(x, xor, x, shrink), w.signs()) // zero takes the sign of its step
 
 	// A weight is stuck if it has every bit of L and would grow.
-	planes := make([]vector, w.depth)
-	top := w.depth - 1
-	planes[top] = w.load(w.magnitudes(top))
-	stuck := w.apply(notAnd, against, planes[top])
-	var large vector // |w| > 1
-	for q := top; q > 0; q-- {
-		if large == nil {
-			large = planes[q]
-		} else {
-			large = w.apply(or, large, planes[q])
-		}
-		planes[q-1] = w.load(w.magnitudes(q - 1))
-		w.fold(stuck, and, or, planes[q-1], notL[q-1])
+	stuck := w.apply(notAnd, shrink, planes[top])
+	for _, offset := range planesOfL {
+		w.into(stuck, and, stuck, w.signs().Idx(offset, 1))
 	}
 	w.into(carry, notAnd, stuck, carry)
-	low := planes[0]
-	if large == nil {
-		large = w.zero()
-	}
-	shrink := w.apply(or, large, low)
-	w.into(shrink, and, shrink, against)
 
-	// The sign changes between 0 and -1 alone.
-	keeps := large
-	w.fold(keeps, or, xor, sign, low)
-	w.fold(sign, xor, and, w.apply(notAnd, keeps, against), carry)
-	w.move(sign, w.signs())
-
-	for q := range w.depth {
-		plane := w.apply(xor, carry, w.magnitudes(q))
-		w.move(plane, w.magnitudes(q))
-		if q < w.depth-1 {
-			w.fold(carry, notAnd, xor, plane, shrink)
+	for q, plane := range planes {
+		w.move(w.apply(xor, carry, plane), w.magnitudes(q))
+		if q < top {
+			w.fold(carry, and, xor, plane, shrink)
 		}
 	}
+}
+
+// union returns the OR of vs, which it leaves as they are.
+func (k kernel) union(vs []vector) vector {
+	if len(vs) == 1 {
+		return vs[0]
+	}
+	all := k.apply(or, vs[0], vs[1])
+	for vs = vs[2:]; len(vs) > 1; vs = vs[2:] {
+		k.fold(all, or, or, vs[0], vs[1])
+	}
+	if len(vs) == 1 {
+		k.into(all, or, all, vs[0])
+	}
+	return all
 }

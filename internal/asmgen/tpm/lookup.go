@@ -5,7 +5,11 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 )
 
-const tile = 32 // rounds in a vector
+const (
+	tile = 32 // rounds in a vector
+	// stretch is how many words' sums fit in 16 bits: 32·64·31 < 2¹⁶.
+	stretch = 32
+)
 
 // lookUp emits the evaluation by tables, which is AVX2 on every CPU.
 func lookUp() {
@@ -28,9 +32,22 @@ func lookUp() {
 	XORQ(unit, unit)
 
 	Label("unit")
-	pairs, odd := k.zero(), k.zero() // 16-bit sums: of pairs of bytes, of the high ones
+	most := YMM()
+	VPBROADCASTD(l.field("most").Idx(unit, 4), most)
+	var margins [4]mem // for each round, 32 bits: most, less the sums so far
+	for i := range margins {
+		margins[i] = AllocLocal(32)
+		VMOVDQU(most, margins[i])
+	}
 	word := GP64()
 	XORQ(word, word)
+
+	Label("stretch")
+	pairs, odd := k.zero(), k.zero() // 16-bit sums: of pairs of bytes, of the high ones
+	end := GP64()
+	LEAQ(mem{Base: word, Disp: stretch}, end)
+	CMPQ(end, l.field("words"))
+	CMOVQHI(l.field("words"), end)
 
 	Label("word")
 	row := GP64()
@@ -60,18 +77,28 @@ func lookUp() {
 	}
 	ADDQ(operand.U32(16*16), tables)
 	INCQ(word)
-	CMPQ(word, l.field("words"))
+	CMPQ(word, end)
 	JB(operand.LabelRef("word"))
 
-	even, most := YMM(), YMM()
+	even, zero := YMM(), k.zero()
 	VPSLLW(imm(8), odd, even)
 	VPSUBW(even, pairs, even)
-	VPBROADCASTW(l.field("most").Idx(unit, 2), most)
-	VPSUBW(even, most, even)
-	VPSUBW(odd, most, odd)
+	var left [4]vector
+	for i, widen := range []func(...op){VPUNPCKLWD, VPUNPCKHWD, VPUNPCKLWD, VPUNPCKHWD} {
+		sums := YMM()
+		widen(zero, []vector{even, odd}[i/2], sums)
+		left[i] = k.load(margins[i])
+		VPSUBD(sums, left[i], left[i])
+		VMOVDQU(left[i], margins[i])
+	}
+	CMPQ(word, l.field("words"))
+	JB(operand.LabelRef("stretch"))
+
 	negative, bit := YMM(), YMM()
+	VPACKSSDW(left[1], left[0], even)
+	VPACKSSDW(left[3], left[2], odd)
 	VPACKSSWB(odd, even, negative)
-	VPCMPGTB(negative, k.zero(), negative)
+	VPCMPGTB(negative, zero, negative)
 	r := GP64()
 	XORQ(r, r)
 	BTSQ(unit, r)

@@ -35,30 +35,41 @@ type walk struct {
 	index   reg.Register // of its inputs and outputs
 	inputs  reg.Register // of the unit in hand
 	unit    reg.Register
+
+	// Narrow kernels keep these of the job's fields in registers.
+	valid     vector
+	unitBytes reg.Register
 }
 
 func (k kernel) begin(loop string) *walk {
 	TEXT(k.name(loop), NOSPLIT, "func(j *byte)")
 	w := &walk{kernel: k, job: record{"job", Load(Param("j"), GP64())}}
 	w.hidden = w.job.get("hidden")
+	if k.narrow {
+		w.valid, w.unitBytes = k.load(mem{Base: w.job.get("valid")}), w.job.get("unitBytes")
+	}
 	return w
 }
 
 // visits emits body for each round and lane, and ends the function. The body
 // must leave w.weights at the next lane.
 func (w *walk) visits(body func()) {
-	rounds, first := w.job.get("rounds"), w.job.get("first")
+	rounds, first := AllocLocal(8), AllocLocal(8) // learning needs the registers
+	MOVQ(w.job.get("rounds"), rounds)
+	w.index = w.job.get("first")
 	Label("round")
 	lanes := w.job.get("lanes")
-	w.weights, w.index = w.job.get("weights"), GP64()
-	MOVQ(first, w.index)
+	w.weights = w.job.get("weights")
+	MOVQ(w.index, first)
 	Label("lane")
 	body()
 	INCQ(w.hidden)
 	ADDQ(w.job.field("laneStep"), w.index)
 	DECQ(lanes)
 	JNZ(operand.LabelRef("lane"))
-	ADDQ(w.job.field("roundStep"), first)
+	ADDQ(w.job.field("otherLanes"), w.hidden)
+	MOVQ(first, w.index)
+	ADDQ(w.job.field("roundStep"), w.index)
 	DECQ(rounds)
 	JNZ(operand.LabelRef("round"))
 	VZEROUPPER()
@@ -80,21 +91,21 @@ func (w *walk) eachUnit(body func()) {
 
 // eachBlock emits body for each block of the units in hand, given their inputs
 // and the bits that are not padding, and moves on to the next units.
-func (w *walk) eachBlock(body func(x vector, valid mem)) {
+func (w *walk) eachBlock(body func(x vector, valid op)) {
 	step := operand.U32((1 + w.depth) * w.bytes())
 	if w.narrow {
-		x, size := w.vector(), w.job.get("unitBytes")
+		x := w.vector()
 		VMOVDQU(mem{Base: w.inputs}, x.AsX())
 		for u := 1; u < w.units(); u++ {
-			ADDQ(size, w.inputs)
+			ADDQ(w.unitBytes, w.inputs)
 			if w.avx512 {
 				VINSERTI64X2(imm(u), mem{Base: w.inputs}, x, x)
 			} else {
 				VINSERTI128(imm(u), mem{Base: w.inputs}, x, x)
 			}
 		}
-		ADDQ(size, w.inputs)
-		body(x, mem{Base: w.job.get("valid")})
+		ADDQ(w.unitBytes, w.inputs)
+		body(x, w.valid)
 		ADDQ(step, w.weights)
 		return
 	}
