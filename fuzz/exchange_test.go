@@ -32,7 +32,7 @@ func FuzzExchange(f *testing.F) {
 		for _, faults := range [][]byte{
 			{}, {0, replace, 0, 0, 0, 1}, {1, cut, 0, 0, 0, 0}, {1, flip, 0, 0, 0, 1}, {2, flip, 0, 0, 1, 1},
 			{1, insert, 0, 0, 1, 0}, {2, remove, 0, 0, 1, 0}, {3, replace, 0, 0, 0, 3}, {lastMessage, flip, 0, 0, 5, 1},
-			{lastMessage, cut, 0, 0, 1, 0},
+			{lastMessage, cut, 0, 0, 1, 0}, {lastMessage, replace, 0, 0, 0, 3},
 		} {
 			f.Add(i, i, faults, append([]byte{1}, make([]byte, tagBytes)...))
 		}
@@ -56,6 +56,10 @@ func FuzzExchange(f *testing.F) {
 				requireClass(t, err, kx.ErrMessage, kx.ErrNoSync)
 				require.True(t, edited, "an honest run failed: %v", err)
 				require.True(t, out == nil && secret == nil)
+			} else if neural && first != nil && in[0] != honest[0] {
+				// To this side, the peer has simply not finished.
+				require.Nil(t, secret)
+				return
 			} else if neural {
 				require.Contains(t, []int{-tagBytes, 0, tagBytes}, len(in)-len(honest), "it took a message of the wrong length")
 			} else {
