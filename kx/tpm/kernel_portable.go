@@ -23,14 +23,16 @@ var portableLoops = [maxDepth]loops{
 	{evaluate[[8]uint64], learn[[8]uint64]},
 }
 
-func asBlocks[B block](words []uint64) []B {
-	var b B
-	return unsafe.Slice((*B)(unsafe.Pointer(unsafe.SliceData(words))), len(words)/len(b))
-}
-
 // The inner loops use bare pointers, as the assembly does: slices cost more
-// registers than amd64 has. They run backwards, so that the block with padding
-// comes first.
+// registers than amd64 has. They run backwards through a lane, so that in each
+// hidden unit the block with padding comes first.
+
+// laneEnd returns the last block of a lane, and the end of the inputs that have
+// the index at.
+func laneEnd[B block](j *job, lane, at int) (*B, unsafe.Pointer) {
+	var b B
+	return (*B)(unsafe.Pointer(&j.weights[(lane+1)*j.laneWords-len(b)])), unsafe.Pointer(&j.inputs[(at+1)*j.laneBytes])
+}
 
 // word reads the inputs for block i.
 func word(x unsafe.Pointer, i int) uint64 {
@@ -38,133 +40,117 @@ func word(x unsafe.Pointer, i int) uint64 {
 }
 
 func evaluate[B block](j *job) {
-	weights, visit := asBlocks[B](j.weights), 0
-	valid := j.valid[j.blocks-1]
+	visit := 0
 	for round := range j.rounds {
-		unit := 0
 		for lane := range j.lanes {
-			x := unsafe.Pointer(&j.inputs[(j.first+round*j.roundStep+lane*j.laneStep)*j.laneBytes])
-			var hidden uint32
-			for k := range j.k {
-				unit += j.blocks
-				h := field(&weights[unit-1], x, j.blocks-1, valid)
-				x = unsafe.Add(x, j.unitBytes)
-				hidden |= uint32(h-1) >> 31 << (k & 7)
-				if j.keepFields {
-					j.fields[visit*j.k+k] = int32(h)
-				}
-			}
-			j.hidden[visit] = Hidden(hidden)
+			w, x := laneEnd[B](j, lane, j.first+round*j.roundStep+lane*j.laneStep)
+			j.hidden[visit] = evaluateLane(j, w, x, visit)
 			visit++
 		}
 	}
 }
 
-// field is Σ w·x over the unit that ends with w, its block number i. Where the
-// product is negative, complementing the magnitude gives 2^depth - 1 - |w|, so
-// popcounts and one correction give the sum.
-func field[B block](w *B, x unsafe.Pointer, i int, valid uint64) (h int) {
+// evaluateLane finds each field Σ w·x. Where the product is negative,
+// complementing the magnitude gives 2^depth - 1 - |w|, so popcounts and one
+// correction give the sum.
+func evaluateLane[B block](j *job, w *B, x unsafe.Pointer, visit int) (hidden Hidden) {
 	n := len(*w)
-	t := ((*w)[0] ^ word(x, i)) & valid
-	for {
-		count := func(p int) int {
-			if p >= n {
-				return 0
+	for k := j.k - 1; ; k-- {
+		x = unsafe.Add(x, -j.unitBytes)
+		i, h := j.blocks-1, 0
+		t := ((*w)[0] ^ word(x, i)) & j.valid[i]
+		for {
+			count := func(p int) int {
+				if p >= n {
+					return 0
+				}
+				return bits.OnesCount64((*w)[p%n]^t) << (p - 1)
 			}
-			return bits.OnesCount64((*w)[p%n]^t) << (p - 1)
+			h += count(1)
+			h += count(2)
+			h += count(3)
+			h += count(4)
+			h += count(5)
+			h += count(6)
+			h += count(7)
+			h -= bits.OnesCount64(t) * (1<<(n-1) - 1)
+			if i == 0 {
+				break
+			}
+			w, i = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), i-1
+			t = (*w)[0] ^ word(x, i)
 		}
-		h += count(1)
-		h += count(2)
-		h += count(3)
-		h += count(4)
-		h += count(5)
-		h += count(6)
-		h += count(7)
-		h -= bits.OnesCount64(t) * (1<<(n-1) - 1)
-		if i == 0 {
-			return h
+		hidden = hidden<<1 | Hidden(uint32(h-1)>>31)
+		if j.keepFields {
+			j.fields[visit*j.k+k] = int32(h)
 		}
-		w, i = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), i-1
-		t = (*w)[0] ^ word(x, i)
+		if k == 0 {
+			return hidden
+		}
+		w = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n))
 	}
 }
 
 func learn[B block](j *job) {
-	weights := asBlocks[B](j.weights)
 	for round := range j.rounds {
 		for lane := range j.lanes {
 			at := j.first + round*j.roundStep + lane*j.laneStep
-			tau := j.a[at>>3] >> (at & 7) & 1
-			if tau != j.b[at>>3]>>(at&7)&1 {
-				continue
-			}
-			x, unit := unsafe.Pointer(&j.inputs[at*j.laneBytes]), lane*j.k*j.blocks
-			stay := j.hidden[round*(j.lanes+j.otherLanes)+lane] ^ -tau
-			for range j.k {
-				unit += j.blocks
-				move(j, &weights[unit-1], x, uint64(stay&1)-1, j.reverse[tau])
-				x = unsafe.Add(x, j.unitBytes)
-				stay >>= 1
+			if tau := j.a[at>>3] >> (at & 7) & 1; tau == j.b[at>>3]>>(at&7)&1 {
+				w, x := laneEnd[B](j, lane, at)
+				learnLane(j, w, x, j.hidden[round*(j.lanes+j.otherLanes)+lane]^-tau, j.reverse[tau])
 			}
 		}
 	}
 }
 
-// move adds x, reversed or not, to the unit that ends with w, if moves is all
-// ones.
-func move[B block](j *job, w *B, x unsafe.Pointer, moves, reverse uint64) {
-	n, i := len(*w), j.blocks-1
-	carry, planesOfL := moves&j.valid[i], &j.planesOfL
-	for {
-		plane := func(p int) uint64 {
-			if p >= n {
-				return 0
+// learnLane adds x, reversed or not, to the units whose bit in stay is clear.
+func learnLane[B block](j *job, w *B, x unsafe.Pointer, stay Hidden, reverse uint64) {
+	n := len(*w)
+	for k := j.k - 1; ; k-- {
+		x = unsafe.Add(x, -j.unitBytes)
+		i, moves := j.blocks-1, uint64(stay)>>(k&63)&1-1
+		carry := moves & j.valid[i]
+		for {
+			nonzero, full := (*w)[n-1], (*w)[n-1] // full: |w| has every bit of L, so it is L
+			scan := func(p int) {
+				if p < n-1 {
+					nonzero |= (*w)[p%n]
+					full &= *(*uint64)(unsafe.Add(unsafe.Pointer(w), j.planesOfL[p-1]))
+				}
 			}
-			return (*w)[p%n]
-		}
-		m1, m2, m3, m4, m5, m6, m7 := plane(1), plane(2), plane(3), plane(4), plane(5), plane(6), plane(7)
-		step := word(x, i) ^ reverse
-		shrink := ((*w)[0] ^ step) & (m1 | m2 | m3 | m4 | m5 | m6 | m7)
-		(*w)[0] = step ^ shrink // zero takes the sign of its step
+			scan(1)
+			scan(2)
+			scan(3)
+			scan(4)
+			scan(5)
+			scan(6)
 
-		// A weight is stuck if it has every bit of L and would grow.
-		has := func(q int) uint64 {
-			if q >= n-2 {
-				return ^uint64(0)
+			step := word(x, i) ^ reverse
+			shrink := ((*w)[0] ^ step) & nonzero
+			(*w)[0] = step ^ shrink // zero takes the sign of its step
+			grow := ^shrink
+			carry &^= full & grow
+			ripple := func(p int) {
+				if p < n {
+					(*w)[p%n] ^= carry
+					carry &= (*w)[p%n] ^ grow
+				}
 			}
-			return *(*uint64)(unsafe.Add(unsafe.Pointer(w), planesOfL[q]))
+			ripple(1)
+			ripple(2)
+			ripple(3)
+			ripple(4)
+			ripple(5)
+			ripple(6)
+			ripple(7)
+			if i == 0 {
+				break
+			}
+			w, i, carry = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), i-1, moves
 		}
-		carry &= shrink | ^((*w)[n-1] & has(0) & has(1) & has(2) & has(3) & has(4) & has(5))
-
-		// A closure for these would leave a no-op behind each call.
-		(*w)[1] ^= carry
-		if n > 2 {
-			carry &= m1 ^ shrink
-			(*w)[2%n] ^= carry
-		}
-		if n > 3 {
-			carry &= m2 ^ shrink
-			(*w)[3%n] ^= carry
-		}
-		if n > 4 {
-			carry &= m3 ^ shrink
-			(*w)[4%n] ^= carry
-		}
-		if n > 5 {
-			carry &= m4 ^ shrink
-			(*w)[5%n] ^= carry
-		}
-		if n > 6 {
-			carry &= m5 ^ shrink
-			(*w)[6%n] ^= carry
-		}
-		if n > 7 {
-			carry &= m6 ^ shrink
-			(*w)[7%n] ^= carry
-		}
-		if i == 0 {
+		if k == 0 {
 			return
 		}
-		w, i, carry = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n)), i-1, moves
+		w = (*B)(unsafe.Add(unsafe.Pointer(w), -8*n))
 	}
 }

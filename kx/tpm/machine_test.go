@@ -224,7 +224,7 @@ func TestRoundsDoNotAllocate(t *testing.T) {
 	forEachSet(t, func(t *testing.T) {
 		for _, batch := range []int{1, lookupRounds} {
 			m, source := newParty(t, Params{K: 3, N: 200, L: 5, Lanes: 3, Batch: batch}, 0)
-			assert.Zero(t, testing.AllocsPerRun(1, func() {
+			assert.Zero(t, testing.AllocsPerRun(5, func() {
 				for range 50 {
 					x := source.Next()
 					m.EvaluateFields(x.Lane(1).Round(0))
