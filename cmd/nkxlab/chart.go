@@ -63,11 +63,15 @@ func without(names []string, drop ...string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(drop, name) })
 }
 
+var axisNames = map[string]string{
+	"g": "state bits G", "k": "hidden units K", "n": "inputs N", "l": "synaptic depth L", "m": "machines M for each lane",
+}
+
 // sweepChart plots y over parameter x, with a series for each combination of
 // the others; or, if x is "", over the points themselves.
 func sweepChart(tallies []*tally, x, yName string, y func(*tally) estimate) chart {
-	varying, fixed := split(pointsOf(tallies))
-	c := chart{title: tallies[0].label(without(fixed, x)...), x: x, y: yName + ", with 95% intervals"}
+	varying, common := split(pointsOf(tallies))
+	c := chart{title: common, x: cmp.Or(axisNames[x], x), y: yName + ", with 95% intervals"}
 	for i, t := range tallies {
 		name, at := "", i
 		if x == "" {

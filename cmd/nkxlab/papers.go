@@ -13,6 +13,9 @@ func attacks(runs int, names, m string, agreements ...string) part {
 	return part{runs, sweep{agreements: agreements, attacks: names, m: m}}
 }
 
+// alternatives need no more messages than the default VVTPM, and fewer inputs.
+var alternatives = []string{"vvtpm:l=7,lanes=5,batch=256", "vvtpm:n=256,l=7,batch=256", "vvtpm:l=5,lanes=8,batch=128"}
+
 // figures are those of docs/papers.md and SECURITY.md.
 var figures = []figure{
 	{name: "ppm-overlap", traced: &traced{
@@ -74,6 +77,14 @@ var figures = []figure{
 	}},
 	{name: "vvtpm-trace", traced: &traced{
 		part: attacks(1, "geometric,majority,probabilistic", "", "vvtpm"), draw: firstRunsChart(false),
+	}},
+	{name: "vvtpm-messages", report: syncReport, parts: []part{
+		syncs(1000, append([]string{"vvtpm"}, alternatives...)...),
+	}},
+	{name: "vvtpm-choices", report: attackReport, parts: []part{
+		attacks(50, "majority,genetic", "", "vvtpm"),
+		attacks(20, "lane-by-lane", "1000", append([]string{"vvtpm"}, alternatives...)...),
+		attacks(60, "probabilistic", "", alternatives...),
 	}},
 	{name: "defaults", report: attackReport, parts: []part{
 		attacks(1000, "probabilistic", "", "ppm"),
@@ -181,7 +192,7 @@ func powerChart(tallies []*tally) chart {
 	c := successChart(tallies, "lanes")
 	var all []series
 	for _, s := range c.series {
-		power := series{name: s.name + ", p to the n", dashed: true, follows: true}
+		power := series{name: s.name + ", as a power of one lane", dashed: true, follows: true}
 		for _, at := range s.samples {
 			power.add(at.x, exactly(math.Pow(s.samples[0].value, at.x)))
 		}
@@ -200,7 +211,6 @@ func workReport(t *tally) record {
 
 func workChart(tallies []*tally) chart {
 	c := successChart(tallies, "m")
-	c.x = "machines for each lane"
 	whole := sweepChart(tallies, "m", "", func(t *tally) estimate { return proportion(t.whole, t.synced) })
 	var all []series
 	for i, s := range whole.series {

@@ -77,7 +77,7 @@ func savePlot(path string, partial bool, build func() chart) error {
 const (
 	plotWidth, plotHeight = 15 * vg.Centimeter, 10 * vg.Centimeter
 	margin                = 3 * vg.Millimeter
-	maxLegend             = 20 // lines, which is all that fit
+	maxLegend             = 18 // lines, which is all that fit
 )
 
 // palette is Okabe and Ito's, for readers of any colour vision.
@@ -86,7 +86,7 @@ var palette = []color.RGBA{
 	{230, 159, 0, 255}, {86, 180, 233, 255}, {0, 0, 0, 255},
 }
 
-var glyphs = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.RingGlyph{}, draw.CrossGlyph{}}
+var glyphs = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.RingGlyph{}, draw.CrossGlyph{}, draw.SquareGlyph{}}
 
 func (c chart) render(format string) ([]byte, error) {
 	p := plot.New()
@@ -99,6 +99,7 @@ func (c chart) render(format string) ([]byte, error) {
 	legend, legendWidth := plot.NewLegend(), vg.Length(0)
 	legend.Top, legend.Left, legend.YOffs = true, true, -3*margin
 	legend.TextStyle.Font.Size = vg.Points(10)
+	legend.Padding = vg.Points(2)
 	styles, next := map[string]int{}, 0
 	for _, s := range c.series {
 		style, seen := styles[s.name]
@@ -137,7 +138,7 @@ func (c chart) render(format string) ([]byte, error) {
 // axis if the values are far apart.
 func (c chart) scale(p *plot.Plot) {
 	if c.unit {
-		p.Y.Max = 1
+		p.Y.Max, p.Y.Tick.Marker = 1, ticksAt(-1, -0.8, -0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6, 0.8, 1)
 	}
 	p.Y.Min = min(p.Y.Min, 0)
 	if c.categories != nil {
@@ -159,15 +160,22 @@ func (c chart) scale(p *plot.Plot) {
 	slices.Sort(swept)
 	swept = slices.Compact(swept)
 	if n := len(swept); n > 1 && n <= 16 {
-		var ticks plot.ConstantTicks
-		for _, x := range swept {
-			ticks = append(ticks, plot.Tick{Value: x, Label: text(x, "")})
-		}
-		p.X.Tick.Marker = ticks
+		p.X.Tick.Marker = ticksAt(swept...)
 		if swept[0] > 0 && swept[n-1] >= 30*swept[0] && swept[n-1] >= 3*swept[n/2] {
 			p.X.Scale = plot.LogScale{}
 		}
 	}
+}
+
+func ticksAt(values ...float64) plot.Ticker {
+	return plot.TickerFunc(func(least, most float64) (ticks []plot.Tick) {
+		for _, v := range values {
+			if v >= least && v <= most {
+				ticks = append(ticks, plot.Tick{Value: v, Label: text(v, "")})
+			}
+		}
+		return ticks
+	})
 }
 
 func (s series) Len() int                { return len(s.samples) }
@@ -200,8 +208,11 @@ func (s series) addTo(p *plot.Plot, style int) (thumbnails []plot.Thumbnailer, e
 		thumbnails = append(thumbnails, line)
 	}
 	if s.marked || s.Len() == 1 {
-		p.Add(marks, bars)
+		p.Add(marks)
 		thumbnails = append(thumbnails, marks)
+	}
+	if slices.ContainsFunc(s.samples, func(e sample) bool { return e.low < e.high }) {
+		p.Add(bars)
 	}
 	return thumbnails, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -197,16 +198,18 @@ func (p point) label(names ...string) string {
 
 func (p point) attackLabel() string { return p.label("attack", "m", "u", "v") }
 
-// split sorts the parameters into those that differ between points, and the rest.
-func split(points []point) (varying, fixed []string) {
+// split returns the parameters that differ between points, and a label of the rest.
+func split(points []point) (varying []string, common string) {
+	all := point{parameters: map[string]any{}}
+	for _, p := range points {
+		maps.Copy(all.parameters, p.parameters)
+	}
 	for _, name := range parameterNames {
 		if distinct(points, name) > 1 {
 			varying = append(varying, name)
-		} else {
-			fixed = append(fixed, name)
 		}
 	}
-	return varying, fixed
+	return varying, all.label(without(parameterNames, varying...)...)
 }
 
 // distinct counts the values of a parameter, among the points that have it.

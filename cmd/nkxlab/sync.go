@@ -43,8 +43,8 @@ func syncChart(tallies []*tally) chart {
 	if x := sweptNumber(points); x != "" {
 		return roundsChart(tallies, x)
 	}
-	varying, fixed := split(points)
-	c := chart{title: points[0].label(fixed...), x: "rounds", y: "share of runs synchronised", unit: true}
+	varying, common := split(points)
+	c := chart{title: common, x: "rounds", y: "share of runs synchronised", unit: true}
 	for _, t := range tallies {
 		s, seen := series{name: t.label(varying...), steps: true}, 0
 		for _, rounds := range t.rounds.values() {

@@ -171,8 +171,8 @@ func traceChart(traces []trace, distance bool) chart {
 	for _, t := range traces {
 		points = append(points, t.point)
 	}
-	varying, fixed := split(points)
-	c := chart{title: points[0].label(fixed...), x: "rounds", y: "overlap", unit: !distance}
+	varying, common := split(points)
+	c := chart{title: common, x: "rounds", y: "overlap", unit: !distance}
 	partners, eve := partnersOverlap, eveOverlap
 	if distance {
 		c.y, partners, eve = "Frobenius distance", partnersDistance, eveDistance
@@ -180,10 +180,10 @@ func traceChart(traces []trace, distance bool) chart {
 	for i, t := range traces {
 		// The partners' run is the same under every attack.
 		if i == 0 || t.agreement != traces[i-1].agreement {
-			c.series = append(c.series, t.series("A and B  "+t.label(without(varying, "attack", "m", "u", "v")...), partners))
+			c.series = append(c.series, t.series("A-B "+t.label(without(varying, "attack", "m", "u", "v")...), partners))
 		}
 		if t.attackLabel() != "" {
-			s := t.series("A and E  "+t.label(varying...), eve)
+			s := t.series("A-E "+t.label(varying...), eve)
 			s.dashed = true
 			c.series = append(c.series, s)
 		}
