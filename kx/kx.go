@@ -2,9 +2,9 @@
 // its encryption, and provides two neural ones: the permutation parity machine
 // ([PPM]) and the vector-valued tree parity machine ([VVTPM]).
 //
-// Against an eavesdropper who knows the inputs, PPM is broken and VVTPM is
-// unproven. Never use their secret alone. Package conn mixes it into keys
-// whose security rests on a pre-shared key, X25519 and ML-KEM.
+// An eavesdropper who knows the inputs breaks PPM and the default VVTPM, and no
+// parameters are known to be safe. Never use their secret alone. Package conn
+// mixes it into keys whose security rests on a pre-shared key, X25519 and ML-KEM.
 package kx
 
 import (

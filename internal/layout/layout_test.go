@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"internal/record"},
 	{"kx/attack", "kx/kxtest"},
 	{"kx"},
+	{"internal/schedule"},
 	{"kx/ppm", "kx/tpm"},
 	{"authseed"},
 	{"kdf"},
