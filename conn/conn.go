@@ -35,7 +35,7 @@ type Conn struct {
 	out outbound
 
 	closed  atomic.Bool           // set under mu
-	readEnd atomic.Pointer[error] // in.err, once a caller has had it
+	readEnd atomic.Pointer[error] // in.err, for those without its lock
 
 	// mu orders changes of deadline and closing. It is never held during I/O.
 	mu       sync.Mutex

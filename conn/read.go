@@ -84,15 +84,13 @@ func (c *Conn) readBorrowed() (buf *record.Buffer, n int, err error) {
 	return buf, n, c.readError(err)
 }
 
+// readError follows each read, under the lock of c.in.
 func (c *Conn) readError(err error) error {
-	if err == nil {
-		return nil
-	}
-	if c.closed.Load() {
+	if err != nil && c.closed.Load() {
 		return net.ErrClosed
 	}
-	if final := c.in.err; final != nil {
-		c.readEnd.Store(&final)
+	if c.in.err != nil && c.readEnd.Load() == nil {
+		c.readEnd.Store(new(c.in.err))
 	}
 	return err
 }

@@ -244,7 +244,7 @@ func (m *Machine) succeed() {
 	traffic := m.master.Traffic(m.transcript.Sum())
 	m.result = &Result{State: m.state, Exporter: traffic.Exporter}
 	m.result.Send, m.result.Receive = m.orient(traffic.Client, traffic.Server)
-	*m.early, *m.keys, *m.master, m.resumption = kdf.Early{}, kdf.Handshake{}, kdf.Master{}, nil
+	m.early, m.keys, m.master, m.resumption = nil, nil, nil, nil
 	m.onRecord = nil
 }
 

@@ -4,9 +4,11 @@
 package kdf
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"hash"
 	"io"
 
 	"golang.org/x/crypto/hkdf"
@@ -26,40 +28,58 @@ func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hidden) }
 // MarshalText hides s from JSON and log/slog.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 
-// A stage holds the secret from which one stage of the schedule derives.
-type stage struct{ secret Secret }
-
-// Format implements [fmt.Formatter], which cannot reach an unexported Secret.
-func (s stage) Format(f fmt.State, verb rune) { s.secret.Format(f, verb) }
-
 // extract is HKDF-Extract in the argument order of RFC 5869.
-func extract(salt Secret, material []byte) Secret {
-	return Secret(hkdf.Extract(sha256.New, material, salt[:]))
+func extract(salt Secret, material []byte) []byte {
+	return hkdf.Extract(sha256.New, material, salt[:])
 }
 
 // maxOutput is all that HKDF-Expand can give.
 const maxOutput = 255 * Size
 
-// expand fills outs, in order, from one HKDF-Expand. Their total length is
-// part of the info, so outputs of different lengths are unrelated.
-func (s *Secret) expand(l label, context []byte, outs ...[]byte) {
+// A stage is a secret from which others derive. It runs HKDF-Expand's loop
+// itself, so as to key HMAC once for them all: keying it costs more than a
+// derivation does. It is not safe for concurrent use.
+type stage struct {
+	mac   hash.Hash
+	used  bool               // mac needs a Reset
+	input *[3*Size + 16]byte // room for a block and a usual info
+}
+
+func newStage(secret []byte) stage {
+	return stage{mac: hmac.New(sha256.New, secret), input: new([3*Size + 16]byte)}
+}
+
+// Format implements [fmt.Formatter], and hides the secret.
+func (stage) Format(f fmt.State, verb rune) { Secret{}.Format(f, verb) }
+
+// expand fills outs, in order, from one HKDF-Expand; all but the last are whole
+// blocks. Their total length is part of the info, so outputs of different
+// lengths are unrelated.
+func (s *stage) expand(l label, context []byte, outs ...[]byte) {
 	total := 0
 	for _, out := range outs {
 		total += len(out)
 	}
-	info := make([]byte, 0, 3+len(labelPrefix)+len(l)+len(context))
-	info = binary.BigEndian.AppendUint16(info, uint16(total))
-	info = append(info, byte(len(labelPrefix)+len(l)))
-	info = append(append(info, labelPrefix...), l...)
-	r := hkdf.Expand(sha256.New, s[:], append(info, context...))
+	// T(i) = HMAC(T(i-1) ‖ info ‖ i), with T(0) empty.
+	input := binary.BigEndian.AppendUint16(s.input[:Size], uint16(total))
+	input = append(input, byte(len(labelPrefix)+len(l)))
+	input = append(append(input, labelPrefix...), l...)
+	input = append(append(input, context...), 0)
+	start := Size
 	for _, out := range outs {
-		if _, err := io.ReadFull(r, out); err != nil {
-			panic(err) // no caller asks for more than maxOutput
+		for ; len(out) > 0; start = 0 {
+			if s.used {
+				s.mac.Reset()
+			}
+			s.used = true
+			input[len(input)-1]++
+			s.mac.Write(input[start:])
+			out = out[copy(out, s.mac.Sum(input[:0])):]
 		}
 	}
 }
 
-func (s *Secret) derive(l label, context []byte) (out Secret) {
+func (s *stage) derive(l label, context []byte) (out Secret) {
 	s.expand(l, context, out[:])
 	return out
 }

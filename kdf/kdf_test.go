@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"crypto/hkdf"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,16 +18,22 @@ import (
 func TestExtractTakesTheSaltFirst(t *testing.T) {
 	// RFC 5869, A.3: no salt, which is a salt of zeros.
 	got := extract(Secret{}, bytes.Repeat([]byte{0x0b}, 22))
-	assert.Equal(t, "19ef24a32c717b167f33a91d6f648bdf96596776afdb6377ac434c1c293ccb04", hex.EncodeToString(got[:]))
+	assert.Equal(t, "19ef24a32c717b167f33a91d6f648bdf96596776afdb6377ac434c1c293ccb04", hex.EncodeToString(got))
 }
 
-func TestExpandFillsItsOutputsFromOneStream(t *testing.T) {
-	s := Secret{1, 2, 3}
-	want, err := hkdf.Expand(sha256.New, s[:], "\x00\x46\x09nkx1 saltcontext", 70)
-	require.NoError(t, err)
-	a, b := make([]byte, 5), make([]byte, 65)
-	s.expand(labelSalt, []byte("context"), a, b)
-	assert.Equal(t, want, append(a, b...))
+func TestExpandIsHKDF(t *testing.T) {
+	secret := []byte{1, 2, 3}
+	s := newStage(secret)
+	for _, context := range []string{"", "context", strings.Repeat("long", 100)} {
+		for _, n := range []int{0, 1, 32, 33, maxOutput - Size} {
+			info := string(binary.BigEndian.AppendUint16(nil, uint16(Size+n))) + "\x09nkx1 salt" + context
+			want, err := hkdf.Expand(sha256.New, secret, info, Size+n)
+			require.NoError(t, err)
+			a, b := make([]byte, Size), make([]byte, n)
+			s.expand(labelSalt, []byte(context), a, b)
+			assert.Equal(t, want, append(a, b...))
+		}
+	}
 }
 
 func TestEveryInputChangesEveryTrafficSecret(t *testing.T) {
@@ -49,7 +57,7 @@ func TestEveryInputChangesEveryTrafficSecret(t *testing.T) {
 
 func TestUsesOfOneSecretDiffer(t *testing.T) {
 	var h Hash
-	e, m := &Early{}, &Master{}
+	e, m := &Early{newStage(h[:])}, &Master{newStage(h[:])}
 	ratchet := Secret{}
 	outs := [][Size]byte{
 		e.TicketKey(), e.Binder(h), e.NameTag(h[:], ""), e.Refusal(h),

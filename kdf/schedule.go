@@ -15,42 +15,42 @@ func (t Tag) Matches(received []byte) bool { return subtle.ConstantTimeCompare(t
 
 // next mixes more key material into the schedule.
 func (s *stage) next(material []byte, transcript Hash) stage {
-	return stage{extract(s.secret.derive(labelSalt, transcript[:]), material)}
+	return newStage(extract(s.derive(labelSalt, transcript[:]), material))
 }
 
 // Early is the stage that depends on the pre-shared key alone.
 type Early struct{ stage }
 
 // NewEarly starts the schedule.
-func NewEarly(psk []byte) *Early { return &Early{stage{extract(Secret{}, psk)}} }
+func NewEarly(psk []byte) *Early { return &Early{newStage(extract(Secret{}, psk))} }
 
 // KeyID is the public name of the key.
 func (e *Early) KeyID() (id [16]byte) {
-	e.secret.expand(labelKeyID, nil, id[:])
+	e.expand(labelKeyID, nil, id[:])
 	return id
 }
 
 // KeyChecksum protects the key's text against typing errors.
 func (e *Early) KeyChecksum() (sum [8]byte) {
-	e.secret.expand(labelKeyChecksum, nil, sum[:])
+	e.expand(labelKeyChecksum, nil, sum[:])
 	return sum
 }
 
 // TicketKey is what seals tickets, if the key is given that job.
-func (e *Early) TicketKey() Secret { return e.secret.derive(labelTicketKey, nil) }
+func (e *Early) TicketKey() Secret { return e.derive(labelTicketKey, nil) }
 
 // Binder authenticates a client's hello, hashed up to the binder.
-func (e *Early) Binder(hello Hash) Tag { return Tag(e.secret.derive(labelBinder, hello[:])) }
+func (e *Early) Binder(hello Hash) Tag { return Tag(e.derive(labelBinder, hello[:])) }
 
 // NameTag commits to a server name without showing it. The client's random
 // makes it differ in each hello.
 func (e *Early) NameTag(random []byte, name string) Tag {
-	return Tag(e.secret.derive(labelServerName, append(random[:len(random):len(random)], name...)))
+	return Tag(e.derive(labelServerName, append(random[:len(random):len(random)], name...)))
 }
 
 // Refusal protects the reason for refusing a hello whose binder was valid.
 func (e *Early) Refusal(helloAndRandom Hash) Secret {
-	return e.secret.derive(labelRefusal, helloAndRandom[:])
+	return e.derive(labelRefusal, helloAndRandom[:])
 }
 
 // Handshake is the stage that adds the hybrid key share.
@@ -63,7 +63,7 @@ type Handshake struct {
 // Handshake mixes in the ML-KEM and X25519 secrets, after both hellos.
 func (e *Early) Handshake(shared []byte, hellos Hash) *Handshake {
 	h := &Handshake{stage: e.next(shared, hellos)}
-	h.secret.expand(labelHandshake, hellos[:], h.Client[:], h.Server[:], h.Seed[:])
+	h.expand(labelHandshake, hellos[:], h.Client[:], h.Server[:], h.Seed[:])
 	return h
 }
 
@@ -79,17 +79,17 @@ func (h *Handshake) Master(agreed []byte, agreement Hash) *Master {
 
 // Resumption stands in for the agreement's secret in a later handshake.
 func (m *Master) Resumption(agreement Hash) Secret {
-	return m.secret.derive(labelResumption, agreement[:])
+	return m.derive(labelResumption, agreement[:])
 }
 
 // ServerFinished authenticates everything before the server's Finished.
 func (m *Master) ServerFinished(before Hash) Tag {
-	return Tag(m.secret.derive(labelServerFinished, before[:]))
+	return Tag(m.derive(labelServerFinished, before[:]))
 }
 
 // ClientFinished authenticates everything before the client's Finished.
 func (m *Master) ClientFinished(before Hash) Tag {
-	return Tag(m.secret.derive(labelClientFinished, before[:]))
+	return Tag(m.derive(labelClientFinished, before[:]))
 }
 
 // Traffic holds the secrets that outlive a handshake.
@@ -100,16 +100,15 @@ type Traffic struct {
 
 // Traffic ends the schedule, after the client's Finished.
 func (m *Master) Traffic(whole Hash) (t Traffic) {
-	m.secret.expand(labelTraffic, whole[:], t.Client[:], t.Server[:], t.Exporter[:])
+	m.expand(labelTraffic, whole[:], t.Client[:], t.Server[:], t.Exporter[:])
 	return t
 }
 
 // Ratchet returns the next record key of one direction, and replaces s with a
 // secret from which that key cannot be had.
 func (s *Secret) Ratchet() (key Secret) {
-	var next Secret
-	s.expand(labelRatchet, nil, key[:], next[:])
-	*s = next
+	current := newStage(s[:])
+	current.expand(labelRatchet, nil, key[:], s[:])
 	return key
 }
 
@@ -122,8 +121,9 @@ func (s *Secret) Export(label string, context []byte, n int) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %d is outside 0 to %d", ErrExportLength, n, maxOutput)
 	}
 	labelHash, contextHash := sha256.Sum256([]byte(label)), sha256.Sum256(context)
-	secret := s.derive(labelExportLabel, labelHash[:])
-	out := make([]byte, n)
-	secret.expand(labelExport, contextHash[:], out)
+	exporter := newStage(s[:])
+	secret := exporter.derive(labelExportLabel, labelHash[:])
+	labelled, out := newStage(secret[:]), make([]byte, n)
+	labelled.expand(labelExport, contextHash[:], out)
 	return out, nil
 }
