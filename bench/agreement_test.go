@@ -50,7 +50,7 @@ func agree(b *testing.B, a kx.KeyAgreement) {
 // BenchmarkAgreement times both sides of whole agreements, through package kx.
 func BenchmarkAgreement(b *testing.B) {
 	for _, name := range []string{
-		"ppm", "ppm:g=128,n=3", "ppm:g=333,n=5", "ppm:g=2560", "ppm:n=40", "ppm:g=4096,n=8",
+		"ppm", "ppm:g=128,n=3", "ppm:g=333,n=5", "ppm:g=255", "ppm:g=2560", "ppm:n=40", "ppm:g=4096,n=8",
 		"vvtpm", "vvtpm:n=1280", "vvtpm:lanes=30", "tpm:n=101,l=3,batch=1", "cvtpm:n=333,l=5,batch=77,rule=hebb",
 		"vvtpm:n=1000,l=20,batch=1", // the paper's case
 	} {

@@ -170,6 +170,9 @@ func (d *delayed) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// SetWriteDeadline has nothing to bound, and must not stop writes on their way.
+func (d *delayed) SetWriteDeadline(time.Time) error { return nil }
+
 func (d *delayed) Close() error {
 	d.queue <- packet{due: time.Now().Add(d.by)}
 	return nil

@@ -130,7 +130,7 @@ func BenchmarkRequestReply(b *testing.B) {
 // moved some bytes each way and now waits in Read.
 func BenchmarkIdleHeap(b *testing.B) {
 	const pairs = 200
-	for _, size := range []int{100, 1 << 20} {
+	for _, size := range []int{100, 10_000, 1 << 20} {
 		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) {
 			eachChannel(b, streams(b), func(b *testing.B, ch channel) {
 				request, reply := make([]byte, size), make([]byte, size)

@@ -144,7 +144,7 @@ func (c *Conn) sendEnd(l *linger) error {
 // or still to come, resets it, and that destroys our own data in flight.
 func (in *inbound) drain() {
 	for total := 0; total < maxDrainBytes; {
-		frame, err := in.await(nil)
+		frame, err := in.await()
 		if err != nil {
 			break
 		}

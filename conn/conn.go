@@ -94,7 +94,7 @@ func upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config, env hand
 		return nil, err
 	}
 	c := &Conn{raw: raw, state: result.State, exporter: new(result.Exporter)}
-	c.in.frames = record.NewReader(raw, idleBytes, rest)
+	c.in.frames = record.NewReader(raw, rest)
 	c.in.key = record.NewKey(c.state.Cipher, result.Receive)
 	c.out.key = record.NewKey(c.state.Cipher, result.Send)
 	*result = handshake.Result{}

@@ -10,13 +10,8 @@ import (
 	"github.com/neuralkx/neuralkx/internal/record"
 )
 
-const (
-	// idleBytes is all the buffer that a connection holds while it waits.
-	idleBytes = 384
-
-	// maxEmptyRecords is how many records without data may come in a row.
-	maxEmptyRecords = 16
-)
+// maxEmptyRecords is how many records without data may come in a row.
+const maxEmptyRecords = 16
 
 // inbound is the reading half of a Conn. Its lock guards every field, until
 // Close takes them over.
@@ -33,8 +28,6 @@ type inbound struct {
 // Read reads authenticated data. It returns [io.EOF] only after the peer has
 // called Close or CloseWrite. If the stream is cut in any other way, the error
 // matches [io.ErrUnexpectedEOF].
-//
-// As [io.Reader] allows, it may use all of p as scratch space.
 func (c *Conn) Read(p []byte) (n int, err error) {
 	c.in.Lock()
 	defer c.in.Unlock()
@@ -76,7 +69,7 @@ func (c *Conn) readBorrowed() (buf *record.Buffer, n int, err error) {
 	if c.closed.Load() {
 		return nil, 0, net.ErrClosed
 	}
-	if _, err := c.in.await(nil); err != nil {
+	if _, err := c.in.await(); err != nil {
 		return nil, 0, c.readError(err)
 	}
 	buf = record.Borrow(len(c.in.frames.Buffered()))
@@ -118,7 +111,7 @@ func (in *inbound) read(p []byte) (n int, err error) {
 		if n > 0 && !in.ready() {
 			break
 		}
-		frame, err := in.await(p[n:])
+		frame, err := in.await()
 		if err != nil && n == 0 {
 			return 0, err
 		} else if err != nil {
@@ -147,18 +140,18 @@ func (in *inbound) ready() bool {
 }
 
 // await returns the first frame, once it is wholly in hand.
-func (in *inbound) await(scratch []byte) (frame []byte, err error) {
+func (in *inbound) await() (frame []byte, err error) {
 	if in.err != nil {
 		return nil, in.err
 	}
-	if err := in.frames.Fill(record.HeaderBytes, scratch); err != nil {
+	if err := in.frames.Fill(record.HeaderBytes); err != nil {
 		return nil, in.transportError(err)
 	}
 	t, n := record.ParseHeader(in.frames.Buffered())
 	if data := n - record.TagBytes; !(t == record.Data && 0 <= data && data <= record.MaxData || t == record.End && data == 0) {
 		return nil, in.fail(fmt.Errorf("%w: type %#02x with length %d", ErrRecord, byte(t), n))
 	}
-	if err := in.frames.Fill(record.HeaderBytes+n, nil); err != nil {
+	if err := in.frames.Fill(record.HeaderBytes + n); err != nil {
 		return nil, in.transportError(err)
 	}
 	return in.frames.Buffered()[:record.HeaderBytes+n], nil

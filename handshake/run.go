@@ -11,9 +11,6 @@ import (
 	"github.com/neuralkx/neuralkx/internal/record"
 )
 
-// readBytes holds a default flight, yet costs little for a silent peer.
-const readBytes = 1536
-
 // Run drives a new machine over raw, until ctx is done or the handshake timeout
 // passes. It returns the bytes that arrived after the handshake, which begin
 // the peer's records. On failure it closes raw.
@@ -40,7 +37,7 @@ func (m *Machine) Run(ctx context.Context, raw net.Conn) (result *Result, rest [
 }
 
 func (m *Machine) exchange(ctx context.Context, raw net.Conn) (rest []byte, err error) {
-	r := record.NewReader(raw, readBytes, nil)
+	r := record.NewReader(raw, nil)
 	for first := m.role == Client; m.result == nil; first = false {
 		var frame []byte
 		if !first {
@@ -63,14 +60,14 @@ func (m *Machine) exchange(ctx context.Context, raw net.Conn) (rest []byte, err 
 }
 
 func (m *Machine) readFrame(r *record.Reader) ([]byte, error) {
-	if err := r.Fill(HeaderBytes, nil); err != nil {
+	if err := r.Fill(HeaderBytes); err != nil {
 		return nil, interrupted(err)
 	}
 	size, err := m.FrameSize(r.Buffered())
 	if err != nil {
 		return nil, err
 	}
-	if err := r.Fill(size, nil); err != nil {
+	if err := r.Fill(size); err != nil {
 		return nil, interrupted(err)
 	}
 	return r.Buffered()[:size], nil

@@ -2,23 +2,33 @@ package record
 
 import "io"
 
-// maxEmptyReads is how often a transport may return nothing and no error.
-const maxEmptyReads = 100
+const (
+	// waitingBytes is the buffer with which to wait, if the transport needs one.
+	// It holds a default flight; a longer frame takes a second read.
+	waitingBytes = 1536
+
+	// maxEmptyReads is how often a transport may return nothing and no error.
+	maxEmptyReads = 100
+)
 
 // A Reader collects frames from a stream. It borrows a large buffer only while
 // it has bytes to keep there, and loses nothing when a read fails.
 type Reader struct {
 	src      io.Reader
-	unread   []byte // in own or borrowed; its capacity is the room left there
-	own      []byte
+	socket   *socket // if src is one
+	own      []byte  // if not
 	borrowed *Buffer
+	unread   []byte // in own or borrowed; its capacity is the room left there
 }
 
-// NewReader returns a reader that waits for bytes with a buffer of its own of
-// the given size. It delivers a copy of early before anything from src.
-func NewReader(src io.Reader, size int, early []byte) *Reader {
-	r := &Reader{src: src, own: make([]byte, size)}
-	r.keep(early)
+// NewReader returns a reader that delivers a copy of early, and then src.
+func NewReader(src io.Reader, early []byte) *Reader {
+	r := &Reader{src: src}
+	if r.socket = newSocket(r); r.socket == nil {
+		r.own = make([]byte, waitingBytes)
+	}
+	r.reserve(len(early))
+	r.unread = append(r.unread, early...)
 	return r
 }
 
@@ -26,16 +36,13 @@ func NewReader(src io.Reader, size int, early []byte) *Reader {
 // until the next call of another method.
 func (r *Reader) Buffered() []byte { return r.unread }
 
-// Fill reads until at least n bytes are in hand. With none in hand it waits on
-// scratch, if that is larger than its own buffer: the caller's memory is idle
-// anyway, and a copy is cheaper than a second system call.
-func (r *Reader) Fill(n int, scratch []byte) error {
+// Fill reads until at least n bytes are in hand.
+func (r *Reader) Fill(n int) error {
 	for empty := 0; len(r.unread) < n; {
 		var got int
 		var err error
-		if len(r.unread) == 0 && len(scratch) > len(r.own) {
-			got, err = r.src.Read(scratch[:min(len(scratch), smallBuffer)])
-			r.keep(scratch[:got])
+		if len(r.unread) == 0 && r.socket != nil {
+			got, err = r.socket.read()
 		} else {
 			r.reserve(n)
 			got, err = r.src.Read(r.unread[len(r.unread):cap(r.unread)])
@@ -62,12 +69,6 @@ func (r *Reader) Discard(n int) {
 		r.borrowed.Return()
 		r.unread, r.borrowed = r.own[:0], nil
 	}
-}
-
-// keep copies b into an empty reader.
-func (r *Reader) keep(b []byte) {
-	r.reserve(len(b))
-	r.unread = append(r.unread, b...)
 }
 
 // reserve makes room for n bytes, counting those in hand.

@@ -2,14 +2,18 @@ package record
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
+	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/neuralkx/neuralkx/internal/loopback"
 	"github.com/neuralkx/neuralkx/kdf"
 )
 
@@ -59,10 +63,10 @@ func TestReaderLosesNothingAndReturnsItsBuffer(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{})
 	rng, rest := rand.New(source), make([]byte, 8<<20)
 	source.Read(rest)
-	r := NewReader(fickle{bytes.NewReader(rest[700:]), rng}, 64, rest[:700])
+	r := NewReader(fickle{bytes.NewReader(rest[700:]), rng}, rest[:700])
 	for len(rest) > 0 {
 		n := min(len(rest), 1+rng.IntN(1<<rng.IntN(20)))
-		if err := r.Fill(n, make([]byte, rng.IntN(200))); err != nil {
+		if err := r.Fill(n); err != nil {
 			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 			continue
 		}
@@ -78,5 +82,50 @@ type mute struct{}
 func (mute) Read([]byte) (int, error) { return 0, nil }
 
 func TestReaderDoesNotSpin(t *testing.T) {
-	assert.ErrorIs(t, NewReader(mute{}, 8, nil).Fill(1, nil), io.ErrNoProgress)
+	assert.ErrorIs(t, NewReader(mute{}, nil).Fill(1), io.ErrNoProgress)
+}
+
+func TestReaderOnASocket(t *testing.T) {
+	for want, linger := range map[bool]int{true: -1, false: 0} {
+		ours, theirs := loopback.Pair(t)
+		r := NewReader(ours, nil)
+		require.NoError(t, ours.SetReadDeadline(time.Now().Add(time.Millisecond)))
+		require.ErrorIs(t, r.Fill(1), os.ErrDeadlineExceeded)
+		assert.Nil(t, r.borrowed, "it waits without a large buffer")
+
+		require.NoError(t, ours.SetReadDeadline(time.Time{}))
+		message := make([]byte, 3000)
+		assert.Zero(t, testing.AllocsPerRun(100, func() {
+			message[2999]++
+			theirs.Write(message)
+			if err := r.Fill(3000); err != nil || !bytes.Equal(message, r.Buffered()) {
+				t.Fatal("wrong bytes, or", err)
+			}
+			r.Discard(3000)
+		}))
+
+		require.NoError(t, errors.Join(theirs.(*net.TCPConn).SetLinger(linger), theirs.Close()))
+		err := r.Fill(1)
+		require.Error(t, err)
+		assert.Equal(t, want, err == io.EOF, "a close is an EOF, and a reset is not")
+	}
+}
+
+// A counted socket has every method of the one inside it.
+type counted struct {
+	*net.TCPConn
+	reads int
+}
+
+func (c *counted) Read(p []byte) (int, error) {
+	c.reads++
+	return c.TCPConn.Read(p)
+}
+
+func TestReaderDoesNotBypassAWrapper(t *testing.T) {
+	ours, theirs := loopback.Pair(t)
+	theirs.Close()
+	c := &counted{TCPConn: ours.(*net.TCPConn)}
+	assert.Equal(t, io.EOF, NewReader(c, nil).Fill(1))
+	assert.Equal(t, 1, c.reads)
 }
