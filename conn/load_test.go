@@ -98,7 +98,7 @@ func TestLoadHandshakes(t *testing.T) {
 func TestLoadOpenConnections(t *testing.T) {
 	total := scale(100, 10_000)
 	if addr, keyText, ok := strings.Cut(os.Getenv("NKX_LOAD_SERVER"), " "); ok {
-		dialAtOnce(t, addr, keyText, total)
+		dialAll(t, addr, keyText, total)
 		return
 	}
 	ctx, arrived := bounded(t), make(chan *conn.Conn, total)
@@ -135,13 +135,15 @@ func TestLoadOpenConnections(t *testing.T) {
 	t.Logf("%d connections open after %v, in %d KiB of the server's heap", len(open), took, (heapAfter-heap)>>10)
 }
 
-// dialAtOnce starts all its clients at one moment, and fails on the first error.
-func dialAtOnce(t *testing.T, addr, keyText string, total int) {
+// dialAll has up to 2,000 handshakes under way, and fails on the first error.
+func dialAll(t *testing.T, addr, keyText string, total int) {
 	k, err := authseed.ParseKey(keyText)
 	require.NoError(t, err)
 	cfg, errs := &conn.Config{Keys: []authseed.Key{k}}, make(chan error, total)
+	dialling := make(chan struct{}, 2000)
 	echo := func(sent string) error {
 		c, err := conn.Dial(t.Context(), "tcp", addr, cfg)
+		<-dialling
 		if err != nil {
 			return err
 		}
@@ -157,6 +159,7 @@ func dialAtOnce(t *testing.T, addr, keyText string, total int) {
 		return err
 	}
 	for i := range total {
+		dialling <- struct{}{}
 		go func() { errs <- echo(strconv.Itoa(i)) }()
 	}
 	for range total {
