@@ -1,6 +1,9 @@
 package record
 
-import "io"
+import (
+	"bytes"
+	"io"
+)
 
 const (
 	// waitingBytes is the buffer with which to wait, if the transport needs one.
@@ -18,17 +21,15 @@ type Reader struct {
 	socket   *socket // if src is one
 	own      []byte  // if not
 	borrowed *Buffer
-	unread   []byte // in own or borrowed; its capacity is the room left there
+	unread   []byte // mostly in own or borrowed; its capacity is the room left there
 }
 
 // NewReader returns a reader that delivers a copy of early, and then src.
 func NewReader(src io.Reader, early []byte) *Reader {
-	r := &Reader{src: src}
+	r := &Reader{src: src, unread: bytes.Clone(early)}
 	if r.socket = newSocket(r); r.socket == nil {
 		r.own = make([]byte, waitingBytes)
 	}
-	r.reserve(len(early))
-	r.unread = append(r.unread, early...)
 	return r
 }
 
