@@ -84,10 +84,10 @@ func (c *Conn) resume() {
 func (c *Conn) sendStalled() {
 	c.out.Lock()
 	defer c.out.Unlock()
-	changes, owed := c.deadline.changes.Load(), len(c.out.unsent)
-	if owed == 0 || c.closed.Load() {
+	if c.closed.Load() || len(c.out.unsent) == 0 {
 		return
 	}
+	changes, owed := c.deadline.changes.Load(), len(c.out.unsent)
 	if c.out.flush(c.raw); len(c.out.unsent) > 0 {
 		// Retrying only after progress or a change keeps this from spinning.
 		c.deadline.stalled.Store(true)
