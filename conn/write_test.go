@@ -171,8 +171,8 @@ func TestConcurrentWritesDoNotInterleave(t *testing.T) {
 }
 
 func TestReadAndWriteDoNotAllocate(t *testing.T) {
-	if raceEnabled {
-		t.Skip("the race detector makes pools drop buffers")
+	if othersAllocate {
+		t.Skip("in this build, what we call allocates")
 	}
 	for _, size := range []int{1, 5000, 1 << 20} {
 		r, wire, buf := record(t), new(bytes.Buffer), make([]byte, size)

@@ -1,0 +1,5 @@
+//go:build !race && !purego
+
+package conn_test
+
+const othersAllocate = false
