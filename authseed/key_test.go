@@ -30,7 +30,7 @@ func TestEveryFormGivesTheSameKey(t *testing.T) {
 	}
 	assert.False(t, key == testKey(2))
 	assert.NotEqual(t, key.ID(), testKey(2).ID())
-	assert.False(t, Generate() == Generate())
+	assert.NotEqual(t, Generate().ID(), Generate().ID())
 }
 
 func TestEveryWrongCharacterIsRefused(t *testing.T) {
