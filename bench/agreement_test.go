@@ -11,20 +11,11 @@ import (
 	"github.com/cloudflare/circl/kem/hybrid"
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/internal/isa"
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 	"github.com/neuralkx/neuralkx/internal/literal"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/kxtest"
 )
-
-func eachKernel(b *testing.B, run func(*testing.B)) {
-	for _, set := range isa.Available() {
-		b.Run("impl="+set.String(), func(b *testing.B) {
-			defer isa.Use(set)()
-			run(b)
-		})
-	}
-}
 
 // runs times whole agreements. Each kernel gets the same series of them.
 func runs(b *testing.B, run func(seed [32]byte, rand io.Reader) (messages int, err error)) {
@@ -56,7 +47,7 @@ func BenchmarkAgreement(b *testing.B) {
 	} {
 		a, err := kx.Parse(name)
 		require.NoError(b, err)
-		b.Run("name="+name, func(b *testing.B) { eachKernel(b, func(b *testing.B) { agree(b, a) }) })
+		b.Run("name="+name, func(b *testing.B) { isatest.Each(b, func(b *testing.B) { agree(b, a) }) })
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
@@ -32,10 +33,10 @@ func BenchmarkRound(b *testing.B) {
 			})
 			for _, p.Batch = range []int{1, 512} {
 				b.Run(fmt.Sprintf("batch=%d/partner=agreeing", p.Batch), func(b *testing.B) {
-					eachKernel(b, func(b *testing.B) { learnAlone(b, p) })
+					isatest.Each(b, func(b *testing.B) { learnAlone(b, p) })
 				})
 				b.Run(fmt.Sprintf("batch=%d/partner=real", p.Batch), func(b *testing.B) {
-					eachKernel(b, func(b *testing.B) { learnTogether(b, p) })
+					isatest.Each(b, func(b *testing.B) { learnTogether(b, p) })
 				})
 			}
 		})
@@ -114,7 +115,7 @@ func BenchmarkEnsemble(b *testing.B) {
 	p := tpm.Params{K: 3, N: 1000, L: 10, Lanes: 1, Batch: 1}
 	for _, size := range []int{100, 2000} {
 		b.Run(fmt.Sprint("size=", size), func(b *testing.B) {
-			eachKernel(b, func(b *testing.B) {
+			isatest.Each(b, func(b *testing.B) {
 				partner, source := newParty(b, p, 0)
 				eve, err := tpm.NewEnsemble(p, size, rand.NewChaCha8([32]byte{1}))
 				require.NoError(b, err)

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -22,9 +21,6 @@ const (
 	inFlightBytes = 4 << 10
 )
 
-// errCutByClose keeps End from following half of a Write.
-var errCutByClose = errors.New("neuralkx: Close interrupted a Write")
-
 // Close ends the stream, so that the peer reads [io.EOF] after all the data,
 // and frees blocked calls with [net.ErrClosed]. If it interrupts a Write, or
 // the connection has failed, the peer sees a cut stream instead.
@@ -32,7 +28,9 @@ var errCutByClose = errors.New("neuralkx: Close interrupted a Write")
 // Close does not wait for the peer's answer. It waits only while the socket has
 // no room for the end of the stream, and reports it if none comes within 4
 // seconds; to wait longer, call CloseWrite first. The transport is closed once
-// the peer has closed too, and in any case after those 4 seconds.
+// the peer has closed too, and in any case after those 4 seconds. On a net.Pipe,
+// and after a Write has timed out, Close leaves even that wait to the background
+// and reports nothing.
 //
 // As with TCP, whatever the peer sends after this process has exited resets the
 // connection, and destroys data not yet delivered. To be sure that it arrived,
@@ -46,7 +44,7 @@ func (c *Conn) Close() error {
 		l.end()
 		return nil
 	}
-	if c.out.err != nil || c.broken() != nil {
+	if c.unfinished.Load() > 0 || c.out.err != nil || c.broken() != nil {
 		l.end()
 		return c.out.lost
 	}

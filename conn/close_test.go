@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -190,7 +191,7 @@ func TestHalfCloseAndASlowReply(t *testing.T) {
 			server.Close()
 		}()
 		write(t, client, []byte("request"))
-		require.NoError(t, errors.Join(client.CloseWrite(), client.CloseWrite()))
+		require.NoError(t, errors.Join(client.CloseWrite(), client.SetWriteDeadline(past), client.CloseWrite()))
 		_, err := client.Write([]byte("more"))
 		assert.ErrorIs(t, err, conn.ErrWriteClosed)
 		reply, err := io.ReadAll(client)
@@ -262,4 +263,26 @@ func TestCloseReportsDataLostInTheBackground(t *testing.T) {
 		synctest.Wait()
 		assert.ErrorIs(t, client.Close(), io.ErrClosedPipe)
 	})
+}
+
+// The second Write waits behind the background flush, or does that work itself.
+func TestCloseDuringAWriteThatGoesOnAfterATimeout(t *testing.T) {
+	client, server := connect(t, pipe)
+	data := random(1 << 20)
+	n := 0
+	for n == 0 {
+		require.NoError(t, client.SetDeadline(time.Now().Add(time.Millisecond)))
+		n, _ = client.Write(data)
+	}
+	require.NoError(t, client.SetDeadline(time.Time{}))
+	wait := later(func() (int, error) { return client.Write(data[n:]) })
+	require.Eventually(t, func() bool {
+		stacks := make([]byte, 1<<20)
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("conn.(*Conn).Write("))
+	}, patience, 10*time.Millisecond)
+	require.NoError(t, client.Close())
+	_, err := wait()
+	assert.ErrorIs(t, err, net.ErrClosed)
+	_, err = io.ReadAll(server)
+	assert.Equal(t, io.ErrUnexpectedEOF, err)
 }

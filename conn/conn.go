@@ -37,6 +37,10 @@ type Conn struct {
 	closed  atomic.Bool           // set under mu
 	readEnd atomic.Pointer[error] // in.err, for those without its lock
 
+	// unfinished counts the Writes under way and those that Close has failed, so
+	// that End never follows half of one.
+	unfinished atomic.Int32
+
 	// mu orders changes of deadline and closing. It is never held during I/O.
 	mu       sync.Mutex
 	deadline writeDeadline

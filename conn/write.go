@@ -30,14 +30,23 @@ type outbound struct {
 // half-way should call Abort, since Close would make p[:n] a whole stream.
 // After any other error, n says nothing exact about what the peer got.
 func (c *Conn) Write(p []byte) (n int, err error) {
+	if c.closed.Load() {
+		return 0, net.ErrClosed
+	}
+	c.unfinished.Add(1)
 	c.out.Lock()
 	defer c.out.Unlock()
-	if err := c.readyToSeal(); err != nil {
-		return 0, err
+	if n, err = c.write(p); err != net.ErrClosed {
+		c.unfinished.Add(-1)
 	}
-	if c.out.ended {
+	return n, err
+}
+
+func (c *Conn) write(p []byte) (n int, err error) {
+	if !c.closed.Load() && c.out.ended {
 		return 0, ErrWriteClosed
 	}
+	err = c.readyToSeal()
 	for n < len(p) && err == nil {
 		batch := p[n:min(len(p), n+record.MaxBatch)]
 		c.out.seal(record.Data, batch)
@@ -49,9 +58,6 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 		if err == nil || isDeadline(err) {
 			n += len(batch)
 		}
-	}
-	if err != nil && c.closed.Load() {
-		c.out.err = errCutByClose
 	}
 	return n, err
 }
@@ -115,7 +121,7 @@ func (c *Conn) readyToSeal() error {
 	if err := c.flush(); err != nil {
 		return err
 	}
-	if c.deadline.passed() {
+	if c.deadline.passed() && !c.out.ended {
 		return os.ErrDeadlineExceeded
 	}
 	return nil

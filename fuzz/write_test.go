@@ -110,10 +110,11 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 
 		switch {
 		case step != write && step != readFrom && step != closeWrite:
+		case errors.Is(err, conn.ErrWriteClosed):
+			require.True(t, closing && step != closeWrite)
+			require.True(t, sink.ended || sink.room == 0 || sink.wasReset, "End is sealed, and could be sent")
 		case sink.wasReset:
 			require.ErrorIs(t, err, errReset)
-		case errors.Is(err, conn.ErrWriteClosed):
-			require.True(t, sink.ended)
 		case err != nil:
 			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 			require.Zero(t, sink.room, "a timeout stuck")

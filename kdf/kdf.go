@@ -1,6 +1,7 @@
 // Package kdf is the key schedule of the neuralkx handshake: HKDF-SHA-256, its
 // labels, the transcript, and the stages [Early], [Handshake] and [Master].
-// Programs that only use a channel have no need of it.
+// A stage is not safe for concurrent use. Programs that only use a channel
+// have no need of this package.
 package kdf
 
 import (
@@ -17,7 +18,8 @@ import (
 // Size is the length of a [Secret] and of a [Hash].
 const Size = sha256.Size
 
-// A Secret is a uniformly random key. It prints as a placeholder.
+// A Secret is a uniformly random key. It prints as a placeholder, except from
+// an unexported field, where fmt calls no methods.
 type Secret [Size]byte
 
 const hidden = "[secret]"
@@ -38,15 +40,19 @@ const maxOutput = 255 * Size
 
 // A stage is a secret from which others derive. It runs HKDF-Expand's loop
 // itself, so as to key HMAC once for them all: keying it costs more than a
-// derivation does. It is not safe for concurrent use.
+// derivation does.
 type stage struct {
-	mac   hash.Hash
-	used  bool               // mac needs a Reset
-	input *[3*Size + 16]byte // room for a block and a usual info
+	mac hash.Hash
+	*scratch
+}
+
+type scratch struct {
+	used  bool              // mac needs a Reset
+	input [3*Size + 15]byte // room for a block and a usual info
 }
 
 func newStage(secret []byte) stage {
-	return stage{mac: hmac.New(sha256.New, secret), input: new([3*Size + 16]byte)}
+	return stage{hmac.New(sha256.New, secret), new(scratch)}
 }
 
 // Format implements [fmt.Formatter], and hides the secret.

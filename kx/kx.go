@@ -42,7 +42,8 @@ type Exchange interface {
 	Next(in []byte) (out, secret []byte, err error)
 }
 
-// The errors of this package match one of these with [errors.Is].
+// The errors of this package match one of these with [errors.Is], or else the
+// error of rand.
 var (
 	// ErrParameter reports a name or a parameter outside its limits.
 	ErrParameter = errors.New("kx: invalid parameter")

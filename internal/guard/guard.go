@@ -18,3 +18,9 @@ func Slice[T any](t testing.TB, n int) []T {
 	b := allocate(t, n*int(unsafe.Sizeof(zero)))
 	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n)
 }
+
+// Clone is a [Slice] with the values of s.
+func Clone[T any](t testing.TB, s []T) []T {
+	t.Helper()
+	return append(Slice[T](t, len(s))[:0], s...)
+}

@@ -20,7 +20,7 @@ type Experiment struct {
 	cost   Cost
 }
 
-// A Result describes one run. Only Synced is set if the partners reached the
+// A Result describes one run. It is the zero Result if the partners reached the
 // agreement's limit on messages.
 type Result struct {
 	Synced bool

@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/neuralkx/neuralkx/internal/guard"
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 )
 
 // eachRound calls visit with π and x, by slot, of that many valid rounds.
@@ -96,10 +99,10 @@ func TestIndicesAreUniform(t *testing.T) {
 // The bias that rejection removes is too small for sampling to show, so this
 // tries every draw.
 func TestScaleIsExact(t *testing.T) {
-	eachKernel(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		k := newInputs(t, Params{3, 1}, [32]byte{}).kernel
 		row := make([]byte, shuffleRowBytes)
-		guarded(t, &row)
+		row = guard.Clone(t, row)
 		for _, n := range []int{1, 255, 256, 3856, 4095} {
 			counts := make([]int, n)
 			for v := 0; v < 1<<16; v += blockRounds {

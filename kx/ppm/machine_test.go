@@ -11,18 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/internal/guard"
-	"github.com/neuralkx/neuralkx/internal/isa"
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 	"github.com/neuralkx/neuralkx/internal/literal"
 )
-
-func eachKernel(t *testing.T, test func(t *testing.T)) {
-	for _, set := range isa.Available() {
-		t.Run(set.String(), func(t *testing.T) {
-			defer isa.Use(set)()
-			test(t)
-		})
-	}
-}
 
 func source(n byte) *rand.ChaCha8 { return rand.NewChaCha8([32]byte{n}) }
 
@@ -36,11 +27,6 @@ func newInputs(t testing.TB, p Params, seed [32]byte) *Inputs {
 	in, err := NewInputs(p, seed)
 	require.NoError(t, err)
 	return in
-}
-
-// guarded moves *s to memory that ends at a guard page.
-func guarded[S ~[]T, T any](t *testing.T, s *S) {
-	*s = append(guard.Slice[T](t, len(*s))[:0], *s...)
 }
 
 // shapes has G on and beside the bounds of words and tables, N on and beside
@@ -63,7 +49,7 @@ func shapes() []Params {
 }
 
 func TestAgainstOracle(t *testing.T) {
-	eachKernel(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		for i, p := range shapes() {
 			t.Run(fmt.Sprint(p), func(t *testing.T) { againstOracle(t, p, byte(i)) })
 		}
@@ -75,9 +61,9 @@ func againstOracle(t *testing.T, p Params, n byte) {
 	m := newMachine(t, p, source(n))
 	want, err := literal.NewPPM(p.G, source(n))
 	require.NoError(t, err)
-	guarded(t, &in.batch)
-	guarded(t, &m.table)
-	guarded(t, &m.weights)
+	in.batch = guard.Clone(t, in.batch)
+	m.table = guard.Clone(t, m.table)
+	m.weights = guard.Clone(t, m.weights)
 
 	r := rand.New(source(n + 1))
 	for batch := range 3 {

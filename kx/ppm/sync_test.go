@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 )
 
 // The reference means come from a separate simulation of the paper's rules,
@@ -53,7 +55,7 @@ func playBatch(in *Inputs, a, b *Machine, steps Bits) bool {
 }
 
 func TestRoundsDoNotAllocate(t *testing.T) {
-	eachKernel(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		for _, p := range []Params{{256, 4}, {1000, 5}, {300, 130}} {
 			a, b, in := newMachine(t, p, source(1)), newMachine(t, p, source(2)), newInputs(t, p, [32]byte{})
 			steps := make(Bits, in.Rounds()/64)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/internal/guard"
 	"github.com/neuralkx/neuralkx/internal/isa"
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 	"github.com/neuralkx/neuralkx/internal/literal"
 )
 
@@ -21,22 +22,6 @@ func newParty(t *testing.T, p Params, seed byte) (*Machine, *Source) {
 	source, err := NewSource(p, [32]byte{seed})
 	require.NoError(t, err)
 	return m, source
-}
-
-func forEachSet(t *testing.T, test func(t *testing.T)) {
-	for _, set := range isa.Available() {
-		t.Run(set.String(), func(t *testing.T) {
-			defer isa.Use(set)()
-			test(t)
-		})
-	}
-}
-
-// guarded moves s to where its next byte cannot be touched.
-func guarded[T any](t *testing.T, s []T) []T {
-	g := guard.Slice[T](t, len(s))
-	copy(g, s)
-	return g
 }
 
 // A trial runs a machine, all of whose buffers are guarded, beside the oracle.
@@ -53,10 +38,10 @@ func newTrial(t *testing.T, p Params, size int, seed byte) *trial {
 	m, err := NewEnsemble(p, size, seeded(seed))
 	require.NoError(t, err)
 	j := &m.job
-	j.weights, j.hidden, j.valid = guarded(t, j.weights), guarded(t, j.hidden), guarded(t, j.valid)
+	j.weights, j.hidden, j.valid = guard.Clone(t, j.weights), guard.Clone(t, j.hidden), guard.Clone(t, j.valid)
 	j.fields = guard.Slice[int32](t, p.Batch*size*p.K+spareFields)
 	if l := m.lookup; l != nil {
-		l.tables, l.hidden = guarded(t, l.tables), guarded(t, l.hidden)
+		l.tables, l.hidden = guard.Clone(t, l.tables), guard.Clone(t, l.hidden)
 	}
 
 	s, err := NewSource(p, [32]byte{seed})
@@ -86,7 +71,7 @@ func (tr *trial) choose(values ...int) {
 // and learn as an attacker does: from guessed hidden units and others' outputs.
 func (tr *trial) batch(t *testing.T, shared int) {
 	m, batch := tr.machine, *tr.source.Next()
-	batch.buffer = guarded(t, batch.buffer[batch.offset:][:tr.source.batchBytes+overread])
+	batch.buffer = guard.Clone(t, batch.buffer[batch.offset:][:tr.source.batchBytes+overread])
 	batch.offset = 0
 	x := &batch
 	if shared >= 0 {
@@ -136,7 +121,7 @@ func (tr *trial) batch(t *testing.T, shared int) {
 		}
 		tr.oracle[v%m.Lanes()].Learn(inputs[at(v)], sigma[v], a[at(v)], b[at(v)])
 	}
-	m.Learn(x, guarded(t, literal.TPMOutputs(a)), guarded(t, literal.TPMOutputs(b)))
+	m.Learn(x, guard.Clone(t, literal.TPMOutputs(a)), guard.Clone(t, literal.TPMOutputs(b)))
 	require.Equal(t, literal.TPMState(tr.oracle), m.AppendState(nil))
 }
 
@@ -158,7 +143,7 @@ func (tr *trial) checkWeights(t *testing.T) {
 func TestKernelsMatchOracle(t *testing.T) {
 	sizes := []int{1, 2, 7, 8, 9, 63, 64, 65, 100, 101, 127, 128, 129, 191, 192, 193,
 		255, 256, 257, 511, 512, 513, 1000, 1023, 1024, 1025}
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		random := rand.New(seeded(0))
 		for depth := 1; depth <= maxDepth; depth++ {
 			for _, n := range append(sizes, 1+random.IntN(128), 1+random.IntN(1500)) {
@@ -196,7 +181,7 @@ func TestKernelsMatchOracle(t *testing.T) {
 
 // Large machines learn in groups of lanes, and widen their sums of lookups.
 func TestLargeMachinesMatchOracle(t *testing.T) {
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		for _, p := range []Params{
 			{K: 3, N: 1000, L: 20, Lanes: 16, Batch: 3},
 			{K: 8, N: 2500, L: 127, Lanes: 3, Batch: 2, Rule: Hebb},
@@ -213,7 +198,7 @@ func TestLargeMachinesMatchOracle(t *testing.T) {
 
 // Learning leaves zeros of either sign, which no caller may tell apart.
 func TestZeroHasOneValue(t *testing.T) {
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		for _, n := range []int{70, 600} {
 			p := Params{K: 3, N: n, L: 5, Lanes: 2, Batch: 8}
 			learnt, source := newParty(t, p, 0)
@@ -242,7 +227,7 @@ func TestZeroHasOneValue(t *testing.T) {
 
 // The largest fields of either sign would show an accumulator that overflows.
 func TestKernelsAtLargestFields(t *testing.T) {
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		for l := 1; l <= MaxL; l = 2*l + 1 {
 			for _, n := range []int{128, 2048, 2049, 2176, MaxN} {
 				p := Params{K: 4, N: n, L: l, Lanes: 1, Batch: lookupRounds}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 )
 
 func TestValidate(t *testing.T) {
@@ -139,7 +141,7 @@ func TestMeanBatches(t *testing.T) {
 }
 
 func TestLanes(t *testing.T) {
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		p := Params{K: 3, N: 70, L: 5, Lanes: 3, Batch: 1}
 		a, source := newParty(t, p, 0)
 		b, _ := newParty(t, p, 1)
@@ -173,7 +175,7 @@ func TestLanes(t *testing.T) {
 }
 
 func TestRoundsOneByOne(t *testing.T) {
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		p := Params{K: 3, N: 70, L: 5, Lanes: 3, Batch: 60}
 		whole, source := newParty(t, p, 0)
 		piecewise, _ := newParty(t, p, 0)
@@ -221,7 +223,7 @@ func TestWrongShapesPanic(t *testing.T) {
 }
 
 func TestRoundsDoNotAllocate(t *testing.T) {
-	forEachSet(t, func(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
 		for _, batch := range []int{1, lookupRounds} {
 			m, source := newParty(t, Params{K: 3, N: 200, L: 5, Lanes: 3, Batch: batch}, 0)
 			assert.Zero(t, testing.AllocsPerRun(5, func() {
