@@ -1,7 +1,6 @@
 package handshake
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -46,7 +45,7 @@ func (m *Machine) writeClientHello() error {
 	return nil
 }
 
-func (m *Machine) readServerHello(_ context.Context, frame []byte) error {
+func (m *Machine) readServerHello(frame []byte) error {
 	body := frame[HeaderBytes:]
 	switch record.Type(frame[0]) {
 	case record.Rejection:

@@ -61,9 +61,7 @@ type Machine struct {
 	env   Env
 	state State
 
-	// Exactly one of these is set.
-	onHello  func(ctx context.Context, frame []byte) error // awaits a frame in the clear
-	onRecord func() error                                  // awaits a record, to be in inbox
+	onRecord func() error // reads the next record, once in inbox; nil during the hellos
 	result   *Result
 	err      error
 
@@ -104,10 +102,6 @@ func New(role Role, cfg *Config, env Env) (*Machine, error) {
 	}
 	m := &Machine{role: role, cfg: cfg, env: env, transcript: kdf.NewTranscript()}
 	m.state.ServerName = cfg.ServerName
-	m.onHello = m.readClientHello
-	if role == Client {
-		m.onHello = m.readServerHello
-	}
 	return m, nil
 }
 
@@ -194,7 +188,10 @@ func (m *Machine) step(ctx context.Context, frame []byte) error {
 		return malformed("frame")
 	}
 	if m.onRecord == nil {
-		return m.onHello(ctx, frame)
+		if m.role == Server {
+			return m.readClientHello(ctx, frame)
+		}
+		return m.readServerHello(frame)
 	}
 
 	var ok bool
@@ -217,7 +214,6 @@ func (m *Machine) encrypt(shared []byte) {
 	clear(shared)
 	send, receive := m.orient(m.keys.Client, m.keys.Server)
 	m.out, m.in = record.NewKey(m.state.Cipher, send), record.NewKey(m.state.Cipher, receive)
-	m.onHello = nil
 }
 
 // takeFinished checks the last message of the record in hand.

@@ -53,7 +53,7 @@ type kemExchange struct {
 func (e *kemExchange) Next(in []byte) (out, secret []byte, err error) {
 	step := e.step
 	if step == nil {
-		return nil, nil, fmt.Errorf("%w: the exchange is over", ErrMessage)
+		return nil, nil, errOver
 	}
 	e.step = nil
 	defer isa.ZeroUpper()

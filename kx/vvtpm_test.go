@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/internal/isa"
+	"github.com/neuralkx/neuralkx/internal/isa/isatest"
 	"github.com/neuralkx/neuralkx/internal/literal"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/kxtest"
@@ -97,15 +97,14 @@ func TestVVTPMMatchesLiteral(t *testing.T) {
 			literal.TPMParams{K: p.K, N: p.N, L: p.L, Lanes: p.Lanes, Batch: p.Batch, Rule: p.Rule.String()},
 			seed, [2]io.Reader{vvtpmRand(0), vvtpmRand(1)}, kx.LimitsOf(a).Messages)
 		require.NoError(t, err)
-		for _, set := range isa.Available() {
-			t.Run(a.Name()+"/"+set.String(), func(t *testing.T) {
-				defer isa.Use(set)()
+		t.Run(a.Name(), func(t *testing.T) {
+			isatest.Each(t, func(t *testing.T) {
 				messages, secrets, err := playVVTPM(startVVTPM(t, a, seed, seed))
 				require.NoError(t, err)
 				assert.Equal(t, want, messages)
 				assert.Equal(t, [2][]byte{secret, secret}, secrets)
 			})
-		}
+		})
 	}
 }
 
