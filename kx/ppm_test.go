@@ -165,12 +165,16 @@ func TestPPMRandFailsAtRedraw(t *testing.T) {
 
 func TestPPMRoundsDoNotAllocate(t *testing.T) {
 	for _, p := range []ppm.Params{{}, {G: 1000, N: 3}} {
-		// AllocsPerRun calls twice; each call plays a fresh run up to its
-		// last two messages, which allocate the secrets.
+		// Each call plays the same run afresh, up to its last two messages, which
+		// allocate the secrets. One call would also count what the runtime
+		// allocates once in a process, at a random moment.
 		messages, _, err := converse(startPPM(t, p, [2][32]byte{}, ppmRands(0)), nil)
 		require.NoError(t, err)
-		runs := [][2]Exchange{startPPM(t, p, [2][32]byte{}, ppmRands(0)), startPPM(t, p, [2][32]byte{}, ppmRands(0))}
-		assert.Zero(t, testing.AllocsPerRun(1, func() {
+		runs := make([][2]Exchange, 1+10) // one to warm up
+		for i := range runs {
+			runs[i] = startPPM(t, p, [2][32]byte{}, ppmRands(0))
+		}
+		assert.Zero(t, testing.AllocsPerRun(len(runs)-1, func() {
 			var in []byte
 			for i := range len(messages) - 1 {
 				in, _, err = runs[0][i%2].Next(in)

@@ -154,13 +154,18 @@ func TestVVTPMReportsBrokenRand(t *testing.T) {
 
 func TestVVTPMRoundsDoNotAllocate(t *testing.T) {
 	for _, batch := range []int{1, 64} { // without and with tags
-		sides := startVVTPM(t, mustVVTPM(t, tpm.Params{Batch: batch}), [32]byte{}, [32]byte{1})
-		var message []byte
+		// The same run, many times, for the reason in TestPPMRoundsDoNotAllocate.
+		runs := make([][2]kx.Exchange, 1+10)
+		for i := range runs {
+			runs[i] = startVVTPM(t, mustVVTPM(t, tpm.Params{Batch: batch}), [32]byte{}, [32]byte{1})
+		}
 		var err error
-		assert.Zero(t, testing.AllocsPerRun(1, func() {
-			for i := 0; i < 100 && err == nil; i++ {
-				message, _, err = sides[i%2].Next(message)
+		assert.Zero(t, testing.AllocsPerRun(len(runs)-1, func() {
+			var message []byte
+			for i := 0; i < 200 && err == nil; i++ {
+				message, _, err = runs[0][i%2].Next(message)
 			}
+			runs = runs[1:]
 		}))
 		require.NoError(t, err)
 	}
