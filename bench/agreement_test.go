@@ -11,8 +11,8 @@ import (
 	"github.com/cloudflare/circl/kem/hybrid"
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/internal/isa/isatest"
-	"github.com/neuralkx/neuralkx/internal/literal"
+	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
+	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/kxtest"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
-	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/kx"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/authseed"
-	"github.com/neuralkx/neuralkx/internal/isa/isatest"
+	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
-	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
 // A socket is a pipe that passes for TCP with full buffers, on a fake clock.

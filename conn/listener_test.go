@@ -19,7 +19,7 @@ import (
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
 	"github.com/neuralkx/neuralkx/handshake"
-	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
 // listen returns a listener over inner, and the failures that it reports.

@@ -22,7 +22,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
-	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
 // scale is the size of a load test: small, unless NKX_LOAD is set.

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
-	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
 func TestWriteGoesOnAfterTimeouts(t *testing.T) {

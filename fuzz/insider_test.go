@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/handshake"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
 	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 // Where a holder of the key misbehaves. A fault has seven bytes: its stage, the

@@ -10,9 +10,9 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/handshake"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
 	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/internal/isa"
-	"github.com/neuralkx/neuralkx/internal/literal"
+	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/neuralkx/neuralkx/conn"
 	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/internal/record"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 var errReset = errors.New("the transport was reset")

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/internal/isa"
-	"github.com/neuralkx/neuralkx/internal/literal"
 	"github.com/neuralkx/neuralkx/internal/schedule"
+	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/internal/loopback"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/kdf"
 )
 

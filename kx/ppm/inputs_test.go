@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/neuralkx/neuralkx/internal/guard"
-	"github.com/neuralkx/neuralkx/internal/isa/isatest"
+	"github.com/neuralkx/neuralkx/internal/testkit/guard"
+	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
 )
 
 // eachRound calls visit with π and x, by slot, of that many valid rounds.

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/internal/guard"
-	"github.com/neuralkx/neuralkx/internal/isa/isatest"
-	"github.com/neuralkx/neuralkx/internal/literal"
+	"github.com/neuralkx/neuralkx/internal/testkit/guard"
+	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
+	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 )
 
 func source(n byte) *rand.ChaCha8 { return rand.NewChaCha8([32]byte{n}) }

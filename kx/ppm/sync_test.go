@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/neuralkx/neuralkx/internal/isa/isatest"
+	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
 )
 
 // The reference means come from a separate simulation of the paper's rules,

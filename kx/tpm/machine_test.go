@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/internal/isa/isatest"
+	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
 )
 
 func TestValidate(t *testing.T) {

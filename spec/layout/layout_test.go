@@ -68,3 +68,32 @@ func TestNkxUsesOnlyThePublicAPI(t *testing.T) {
 		assert.NotContains(t, line, module+"internal/")
 	}
 }
+
+// folders is the whole module, top first. No package imports from an earlier row.
+var folders = [][]string{
+	{"cmd", "examples", "fuzz", "bench"},
+	{"spec"},
+	{"nkxhttp"},
+	{"conn"},
+	{"handshake"},
+	{"kx"},
+	{"internal"},
+	{"authseed", "kdf"},
+}
+
+func row(path string) int {
+	folder, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
+	return slices.IndexFunc(folders, func(r []string) bool { return slices.Contains(r, folder) })
+}
+
+func TestNoFolderImportsUpwards(t *testing.T) {
+	for _, line := range imports(t, "linux/amd64", module+"...") {
+		paths := strings.Fields(line)
+		require.NotEqual(t, -1, row(paths[0]), "%s is in no known folder", paths[0])
+		for _, path := range paths[1:] {
+			if strings.HasPrefix(path, module) {
+				assert.GreaterOrEqual(t, row(path), row(paths[0]), "%s imports %s", paths[0], path)
+			}
+		}
+	}
+}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
 	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 var (

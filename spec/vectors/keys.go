@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/neuralkx/neuralkx/authseed"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
 )
 
 func keyVectors() []keyVector {

@@ -19,8 +19,8 @@ import (
 	"github.com/neuralkx/neuralkx/conn"
 	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/internal/record"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
 	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
 )
 
 func read(t *testing.T, name string) []byte {

@@ -5,8 +5,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 // A fault is something that the second peer does to the library.

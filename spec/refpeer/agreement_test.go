@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
 	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 var shapes = []string{

@@ -11,8 +11,8 @@ import (
 
 	"github.com/neuralkx/neuralkx/conn"
 	"github.com/neuralkx/neuralkx/handshake"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 const hugeLength = 1<<24 - 1

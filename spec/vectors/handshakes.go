@@ -7,8 +7,8 @@ import (
 
 	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/internal/record"
-	"github.com/neuralkx/neuralkx/internal/refpeer"
-	"github.com/neuralkx/neuralkx/internal/refpeer/harness"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 const (
