@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/cloudflare/circl/kem"
+	"github.com/cloudflare/circl/kem/schemes"
 
 	"github.com/neuralkx/neuralkx/internal/isa"
 )
@@ -14,6 +16,18 @@ import (
 // mechanism: the initiator's fresh public key, and the responder's ciphertext.
 // Its name is "kem:" and the scheme's name. It has no use for the seed.
 func FromKEM(s kem.Scheme) KeyAgreement { return kemAgreement{s} }
+
+// parseKEM finds one of circl's schemes by its name, in any letter case.
+func parseKEM(name string) (KeyAgreement, error) {
+	if s := schemes.ByName(name); s != nil {
+		return FromKEM(s), nil
+	}
+	var known []string
+	for _, s := range schemes.All() {
+		known = append(known, s.Name())
+	}
+	return nil, fmt.Errorf("%w: unknown KEM %q; use kem: and one of %s", ErrParameter, name, strings.Join(known, ", "))
+}
 
 type kemAgreement struct{ scheme kem.Scheme }
 

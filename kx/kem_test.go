@@ -2,6 +2,7 @@ package kx_test
 
 import (
 	"crypto/rand"
+	"strings"
 	"testing"
 
 	"github.com/cloudflare/circl/kem/mlkem/mlkem768"
@@ -13,10 +14,13 @@ import (
 	"github.com/neuralkx/neuralkx/kx/kxtest"
 )
 
-func TestEveryCirclKEMAgrees(t *testing.T) {
+func TestEveryCirclKEMParsesAndAgrees(t *testing.T) {
 	for _, s := range schemes.All() {
-		a := kx.FromKEM(s)
-		require.NoError(t, kx.CheckName(a.Name()))
+		name := kx.FromKEM(s).Name()
+		require.NoError(t, kx.CheckName(name))
+		a, err := kx.Parse(strings.ToUpper(name))
+		require.NoError(t, err)
+		assert.Equal(t, name, a.Name())
 		r, err := kxtest.Agree(a, [32]byte{}, rand.Reader)
 		require.NoError(t, err, s.Name())
 		assert.Equal(t, 2, r.Messages)

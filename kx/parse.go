@@ -10,15 +10,19 @@ import (
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
-// Parse returns the neural agreement with the given name. These are the two
+// Parse returns the agreement with the given name. These are the two neural
 // kinds, with their defaults:
 //
 //	ppm:g=256,n=4
 //	vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk
 //
-// Parameters may be left out or come in any order, and letter case and spaces
-// are ignored. "tpm" and "cvtpm" are vvtpm with one and two lanes. Every error
-// matches [ErrParameter].
+// Parameters may be left out or come in any order. "tpm" and "cvtpm" are vvtpm
+// with one and two lanes.
+//
+// "none" is [None]. "kem:" and the name of one of circl's schemes, as in
+// kem:ML-KEM-1024 or kem:X-Wing, is [FromKEM] of that scheme.
+//
+// Letter case and spaces are ignored. Every error matches [ErrParameter].
 func Parse(name string) (KeyAgreement, error) {
 	if len(name) > maxNameBytes {
 		return nil, fmt.Errorf("%w: a name has at most %d bytes", ErrParameter, maxNameBytes)
@@ -37,8 +41,15 @@ func Parse(name string) (KeyAgreement, error) {
 		return parseVVTPM(list, 1)
 	case "cvtpm":
 		return parseVVTPM(list, 2)
+	case "kem":
+		return parseKEM(list)
+	case "none":
+		if list != "" {
+			return nil, fmt.Errorf("%w: none has no parameters", ErrParameter)
+		}
+		return None(), nil
 	}
-	return nil, fmt.Errorf("%w: unknown agreement %q; use ppm, vvtpm, tpm or cvtpm, as in ppm:g=256,n=4", ErrParameter, kind)
+	return nil, fmt.Errorf("%w: unknown agreement %q; use ppm, vvtpm, tpm, cvtpm, kem or none, as in ppm:g=256,n=4 or kem:ML-KEM-1024", ErrParameter, kind)
 }
 
 // parseVVTPM insists on that many lanes, unless it is 0.

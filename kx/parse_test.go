@@ -12,6 +12,8 @@ import (
 
 func TestParseGivesCanonicalNames(t *testing.T) {
 	for name, want := range map[string]string{
+		"None":                      "none",
+		" KEM: ml-kem-1024":         "kem:ML-KEM-1024",
 		"ppm":                       "ppm:g=256,n=4",
 		" PPM : N = 3 , ":           "ppm:g=256,n=3",
 		"ppm:n=8,g=4096":            "ppm:g=4096,n=8",
@@ -34,6 +36,9 @@ func TestParseNamesWhatIsWrong(t *testing.T) {
 	for name, hint := range map[string]string{
 		"":                        "use ppm",
 		"rsa\x1b":                 `"rsa\x1b"`,
+		"none:g=1":                "no parameters",
+		"kem":                     "ML-KEM-768",
+		"kem:rsa":                 "X-Wing",
 		"ppm:l=3":                 "g, n",
 		"ppm:256":                 "NAME=VALUE",
 		"ppm:n":                   "whole number",
@@ -54,6 +59,16 @@ func TestParseNamesWhatIsWrong(t *testing.T) {
 		assert.ErrorIs(t, err, kx.ErrParameter, name)
 		assert.ErrorContains(t, err, hint, name)
 	}
+}
+
+func TestNoneIsComparableAndGivesNoSecret(t *testing.T) {
+	a, err := kx.Parse("none")
+	require.NoError(t, err)
+	assert.True(t, a == kx.None())
+	assert.False(t, kx.DefaultPPM() == kx.None())
+	e, err := a.Start(kx.Initiator, [32]byte{}, nil)
+	assert.Nil(t, e)
+	assert.ErrorIs(t, err, kx.ErrParameter)
 }
 
 type stated struct {
