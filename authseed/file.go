@@ -35,7 +35,20 @@ func (e *LineError) Unwrap() error { return e.Err }
 // text is UTF-8, or UTF-16 with a byte-order mark, with any line ending.
 //
 // It returns at least one key, in the file's order, or an error and none.
-func ReadKeys(r io.Reader) ([]Key, error) {
+func ReadKeys(r io.Reader) ([]Key, error) { return keysOf(readEntries(r, false)) }
+
+func keysOf(entries []Entry, err error) ([]Key, error) {
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]Key, len(entries))
+	for i, e := range entries {
+		keys[i] = e.Key
+	}
+	return keys, nil
+}
+
+func readEntries(r io.Reader, keyless bool) ([]Entry, error) {
 	limited := &io.LimitedReader{R: r, N: maxFileBytes + 1}
 	var text strings.Builder
 	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
@@ -46,11 +59,11 @@ func ReadKeys(r io.Reader) ([]Key, error) {
 		return nil, fmt.Errorf("authseed: reading keys: %w", err)
 	}
 
-	var keys []Key
+	var keys []Entry
 	number := 0
 	for line := range strings.Lines(lineEndings.Replace(text.String())) {
 		number++
-		line, _, _ = strings.Cut(line, "#")
+		line, name, _ := strings.Cut(line, "#")
 		if strings.TrimFunc(line, invisible) == "" {
 			continue
 		}
@@ -58,9 +71,12 @@ func ReadKeys(r io.Reader) ([]Key, error) {
 		if err != nil {
 			return nil, &LineError{number, err}
 		}
-		keys = append(keys, key)
+		if name = strings.TrimFunc(name, invisible); !ValidName(name) {
+			name = ""
+		}
+		keys = append(keys, Entry{strings.Clone(name), key})
 	}
-	if len(keys) == 0 {
+	if len(keys) == 0 && (!keyless || text.Len() == 0) {
 		return nil, ErrNoKeys
 	}
 	return keys, nil
@@ -71,7 +87,9 @@ func ReadKeys(r io.Reader) ([]Key, error) {
 var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
 
 // ReadKeyFile is [ReadKeys] on the named file. Its errors name the file.
-func ReadKeyFile(name string) ([]Key, error) {
+func ReadKeyFile(name string) ([]Key, error) { return keysOf(readFile(name, false)) }
+
+func readFile(name string, keyless bool) ([]Entry, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		if _, notKey := ParseKey(name); notKey == nil || strings.Contains(strings.ToLower(name), textPrefix) {
@@ -80,7 +98,7 @@ func ReadKeyFile(name string) ([]Key, error) {
 		return nil, err
 	}
 	defer f.Close()
-	keys, err := ReadKeys(f)
+	keys, err := readEntries(f, keyless)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
