@@ -25,16 +25,26 @@ type Result struct {
 // Agree runs both sides of a, the initiator first, and checks that they keep
 // the contract and reach the same secret.
 func Agree(a kx.KeyAgreement, seed [32]byte, rand io.Reader) (Result, error) {
-	return run(a, seed, rand, nil)
+	return run(a, seed, [2]io.Reader{rand, rand}, nil)
 }
 
-// run passes each message, numbered from 0, through relay, if there is one.
-func run(a kx.KeyAgreement, seed [32]byte, rand io.Reader, relay func(i int, msg []byte) []byte) (Result, error) {
+// sideNames is indexed by [kx.Role].
+var sideNames = [2]string{kx.Initiator: "initiator", kx.Responder: "responder"}
+
+// A relay is given each message, numbered from 0, and returns what the peer
+// receives in its place.
+type relay func(i int, message []byte) []byte
+
+// run is Agree with a source of randomness for each role, and an optional relay.
+func run(a kx.KeyAgreement, seed [32]byte, rands [2]io.Reader, relay relay) (Result, error) {
 	var sides [2]kx.Exchange
-	for i, role := range []kx.Role{kx.Initiator, kx.Responder} {
+	for i := range sides {
 		var err error
-		if sides[i], err = a.Start(role, seed, rand); err != nil {
-			return Result{}, err
+		if sides[i], err = a.Start(kx.Role(i), seed, rands[i]); err != nil {
+			return Result{}, fmt.Errorf("the %s failed to start: %w", sideNames[i], err)
+		}
+		if sides[i] == nil {
+			return broken("the %s's Start returned neither an Exchange nor an error", sideNames[i])
 		}
 	}
 	limits := kx.LimitsOf(a)
@@ -43,25 +53,29 @@ func run(a kx.KeyAgreement, seed [32]byte, rand io.Reader, relay func(i int, msg
 		in []byte
 	)
 	for {
+		side := sideNames[r.Messages%2]
 		out, secret, err := sides[r.Messages%2].Next(in)
-		if err != nil {
-			return Result{}, err
-		}
-		switch {
-		case r.Secret != nil && len(out) != 0:
-			return broken("a reply to the last message")
-		case r.Secret != nil && !bytes.Equal(secret, r.Secret):
-			return broken("the secrets differ")
-		case r.Secret != nil:
+		switch peerDone := r.Secret != nil; {
+		case err != nil:
+			return Result{}, fmt.Errorf("the %s failed after %d messages: %w", side, r.Messages, err)
+		case peerDone && len(out) != 0:
+			return broken("the %s replied to the last message of a peer that had finished", side)
+		case peerDone && secret == nil:
+			return broken("the %s gave no secret for the last message of a peer that had finished", side)
+		case peerDone && !bytes.Equal(secret, r.Secret):
+			return broken("the two sides' secrets differ")
+		case peerDone:
 			return r, nil
+		case len(out) == 0 && secret != nil:
+			return broken("the %s finished first, but without a last message for its peer", side)
 		case len(out) == 0:
-			return broken("no message, although the peer has not finished")
+			return broken("the %s gave neither a message nor a secret", side)
 		case secret != nil && len(secret) == 0:
-			return broken("an empty secret")
+			return broken("the %s gave a secret that is empty but not nil", side)
 		case len(out) > limits.MessageBytes:
-			return broken("a message of %d bytes, over the limit of %d", len(out), limits.MessageBytes)
+			return broken("the %s sent a message of %d bytes, and kx.LimitsOf allows %d", side, len(out), limits.MessageBytes)
 		case r.Messages == limits.Messages:
-			return broken("more than %d messages", limits.Messages)
+			return broken("no secret after the %d messages that kx.LimitsOf allows", limits.Messages)
 		}
 		r.Secret = bytes.Clone(secret)
 		r.Bytes += len(out)
