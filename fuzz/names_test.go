@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/cloudflare/circl/kem/schemes"
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/kx"
@@ -21,7 +22,8 @@ func FuzzNames(f *testing.F) {
 		"", "ppm", "tpm:", "cvtpm:lanes=2", "tpm:lanes=3", " PPM : N = 4 , G = 128 ", "ppm:g=4096,n=128",
 		"ppm:g=4096,n=129", "ppm:g=8,n=5", "ppm:g=0", "ppm:g=+064,,n=1", "ppm:n=2,n=2", "ppm:g=4294967552", "ppm:k=2",
 		"vvtpm:k=8,n=10000,l=127,lanes=64,batch=26,rule=antihebb", "vvtpm:k=8,n=10000,lanes=64,batch=27",
-		"vvtpm:n=1,lanes=1,batch=262144,rule=hebb", "vvtpm:l=128", "vvtpm:l=-1", "kem:ML-KEM-768",
+		"vvtpm:n=1,lanes=1,batch=262144,rule=hebb", "vvtpm:l=128", "vvtpm:l=-1",
+		"kem:ML-KEM-768", " KEM: x-wing", "kem:", "kem:ML-KEM-769", "kem:\x1b[2J", "none", "None:", "none:n=1",
 		"\x1b[2J", "ppm:\x1b[2J", "ppm:g=\x1b[2J", "vvtpm:rule=\x1b[2J", "ppm" + strings.Repeat(" ", 253),
 	} {
 		f.Add(seed)
@@ -41,28 +43,45 @@ func FuzzNames(f *testing.F) {
 		again, err := kx.Parse(want)
 		require.NoError(t, err)
 		require.Equal(t, a, again)
-		stated := a.(interface{ Limits() kx.Limits }).Limits()
-		require.Equal(t, stated, kx.LimitsOf(a), "its own limits are beyond the ceilings")
+		if a != kx.None() {
+			stated := a.(interface{ Limits() kx.Limits }).Limits()
+			require.Equal(t, stated, kx.LimitsOf(a), "its own limits are beyond the ceilings")
+		}
 	})
 }
 
 var parameter = regexp.MustCompile(`^(?:([a-z]+)=\+?0*([1-9][0-9]{0,6})|rule=(walk|hebb|antihebb))$`)
 
-// canonical is the name in full, if it is one.
-func canonical(name string) (full string, ok bool) {
-	squeezed := strings.Map(func(r rune) rune {
+// squeeze drops the spaces and the letter case, which do not count in a name.
+func squeeze(name string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) {
 			return -1
 		}
 		return unicode.ToLower(r)
 	}, name)
-	kind, list, _ := strings.Cut(squeezed, ":")
+}
+
+// canonical is the name in full, if it is one.
+func canonical(name string) (full string, ok bool) {
+	if len(name) > 255 {
+		return "", false
+	}
+	kind, list, _ := strings.Cut(squeeze(name), ":")
+	if kind == "none" {
+		return kind, list == ""
+	}
+	for _, scheme := range schemes.All() {
+		if kind == "kem" && list == squeeze(scheme.Name()) {
+			return "kem:" + scheme.Name(), true
+		}
+	}
 	lanes, isTree := map[string]int64{"tpm": 1, "cvtpm": 2, "vvtpm": 3}[kind]
 	v, rule := map[string]int64{"g": 256, "n": 4}, "walk"
 	if isTree {
 		v = map[string]int64{"k": 3, "n": 128, "l": 10, "lanes": lanes, "batch": 512}
 	}
-	ok = len(name) <= 255 && (isTree || kind == "ppm")
+	ok = isTree || kind == "ppm"
 
 	given := map[string]bool{}
 	for item := range strings.SplitSeq(list, ",") {
