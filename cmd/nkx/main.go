@@ -9,17 +9,27 @@
 package main
 
 import (
-	"errors"
+	"bufio"
+	"cmp"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
 
 func main() {
-	if cmd, err := rootCommand().ExecuteC(); err != nil {
+	// A closed pipe is then a failed write, and not the end of the process.
+	// Ignoring the signal would do the same, but child processes inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	root, help := rootCommand(), bufio.NewWriter(os.Stdout)
+	root.SetOut(help) // cobra ignores failures to write its help, and Flush does not
+	cmd, err := root.ExecuteC()
+	if err = cmp.Or(exitWith(exitFailure, help.Flush()), err); err != nil {
 		os.Exit(explain(cmd, err))
 	}
 }
@@ -44,26 +54,9 @@ or key file; 3 dial could not connect or authenticate.`,
 		SilenceUsage:  true,
 	}, keygenCommand(), keyidCommand(), listenCommand(), dialCommand(), tunnelCommand())
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which is --verbose elsewhere
+	refuseRepeatedFlags(root)
+	refuseUnknownHelp(root)
 	return root
-}
-
-// group makes cmd a choice of subcommands. Left to itself, cobra answers a
-// missing or mistyped one with help and success.
-func group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
-	cmd.AddCommand(subcommands...)
-	cmd.Args = cobra.ArbitraryArgs
-	cmd.SuggestionsMinimumDistance = 2
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			cmd.PrintErrln(cmd.UsageString())
-			return errors.New("a command is needed")
-		}
-		if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], similar[0])
-		}
-		return fmt.Errorf("unknown command %q", args[0])
-	}
-	return cmd
 }
 
 func version() string {

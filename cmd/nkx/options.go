@@ -33,12 +33,12 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	f.SortFlags = false
 	f.StringVarP(&o.keyFile, "key", "k", "", "the key `FILE` (required)")
 	f.StringVar(&o.serverName, "server-name", "", "a `NAME` that both ends must give; tells apart servers that share a key")
-	f.StringArrayVar(&o.agreements, "agreement", nil, "neural agreement `NAME`, such as vvtpm:lanes=2; repeat to allow several (default ppm, vvtpm)")
+	f.StringArrayVar(&o.agreements, "agreement", nil, "agreement `NAME`, such as vvtpm:lanes=2, kem:ML-KEM-1024 or none; repeat to allow several (default ppm, vvtpm, none)")
 	f.TextVar(&o.hybrid, "hybrid", conn.X25519MLKEM768, "key share `MODE`, for a server the weakest allowed: X25519MLKEM768, X25519 or InsecureNeuralOnly")
 	f.DurationVar(&o.sockets.Timeout, "timeout", handshake.DefaultTimeout, "time allowed for connecting, and for the handshake")
 	f.DurationVar(&o.sockets.KeepAlive, "keepalive", 15*time.Second, "idle time between TCP keep-alive probes; 0 for none")
 	f.BoolVarP(&o.verbose, "verbose", "v", false, "log each connection, and what was negotiated")
-	complete(cmd, "agreement", "ppm", "vvtpm", "tpm", "cvtpm")
+	complete(cmd, "agreement", "ppm", "vvtpm", "tpm", "cvtpm", "none")
 	complete(cmd, "hybrid", conn.X25519MLKEM768.String(), conn.X25519.String(), conn.InsecureNeuralOnly.String())
 }
 
@@ -87,16 +87,6 @@ func parseTarget(text string) (socket.Addr, error) {
 		err = errors.New("port 0 cannot be dialled")
 	}
 	return addr, err
-}
-
-// argumentsNeeded does not repeat the arguments, as cobra's checks would.
-func argumentsNeeded(n int, what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != n {
-			return fmt.Errorf("%s takes %s", cmd.Name(), what)
-		}
-		return nil
-	}
 }
 
 // An octalMode is a flag written as for chmod.

@@ -2,6 +2,8 @@ package main
 
 import (
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,7 +37,12 @@ func TestListenerOutlastsRefusedClients(t *testing.T) {
 		"--hybrid=x25519":    "same --hybrid",
 		"--agreement=tpm":    "same --agreement",
 	} {
-		p := run(t, append(good, flag)...)
+		args := slices.Clone(good)
+		name, _, _ := strings.Cut(flag, "=")
+		if i := slices.Index(args, name); i >= 0 {
+			args = slices.Delete(args, i, i+2)
+		}
+		p := run(t, append(args, flag)...)
 		assert.Equal(t, exitNoChannel, p.status(), flag)
 		assert.Contains(t, p.log.String(), advice)
 		server.logs(advice)

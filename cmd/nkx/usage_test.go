@@ -15,12 +15,15 @@ func TestBadCommandLines(t *testing.T) {
 		"dail":                            `did you mean "dial"`,
 		"tunnel":                          "a command is needed",
 		"tunnel sever":                    `did you mean "server"`,
+		"help nosuch":                     `unknown command "nosuch"`,
+		"help tunnel sever":               `did you mean "server"`,
+		"dial -k K --key K 1":             "--key is given more than once",
 		"keygen out.key":                  "name the file with -o",
 		"keygen --output=":                "-o needs",
 		"dial 1":                          "--key FILE is needed",
 		"dial -k K host 1":                "one address",
 		"dial -k K localhost":             "not an address",
-		"dial -k K ::1:1":                 "[IPV6]:PORT",
+		"listen -k K ::1:1":               "[IPV6]:PORT",
 		"dial -k K 65536":                 "up to 65535",
 		"dial -k K tcp://localhost:1":     "is a URL",
 		"dial -k K unix:":                 "needs the path",
@@ -35,6 +38,8 @@ func TestBadCommandLines(t *testing.T) {
 		"listen -k K /" + strings.Repeat("x", 200): "shorter",
 
 		"tunnel client -k K --listen 1":                            "both needed",
+		"tunnel client -k K --listen 1 --listen 2 --to 3":          "--listen is given more than once",
+		"tunnel server -k K --listen 1 --to 2 --to 3":              "--to is given more than once",
 		"tunnel client -k K --listen 1 --to 1":                     "dial itself",
 		"tunnel client -k K --listen 1 --to 2 --log-format xml":    "text or json",
 		"tunnel client -k K --listen 1 --to 2 --max-connections 0": "at least 1",
@@ -61,7 +66,21 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 		assert.Zero(t, p.status())
 		assert.Regexp(t, "Examples:\n.*nkx "+name, p.out.String())
 	}
+	assert.Contains(t, run(t, "help", "tunnel", "server").out.String(), "--listen")
+	assert.Zero(t, run(t, "help", "completion").status())
 	assert.Regexp(t, `^nkx version \S+ go`, run(t, "--version").out.String())
 	assert.Contains(t, run(t, "completion", "bash").out.String(), "__start_nkx")
 	assert.Contains(t, run(t, "__complete", "dial", "--hybrid", "").out.String(), "X25519MLKEM768\n")
+}
+
+func TestClosedStandardOutputIsAFailure(t *testing.T) {
+	t.Parallel()
+	_, file := newKey(t)
+	for _, args := range [][]string{{"--help"}, {"--version"}, {"completion", "bash"}, {"keygen"}, {"keyid", file}} {
+		r, w := osPipe(t)
+		r.Close()
+		p := command(t, args...)
+		p.Stdout = w
+		assert.Equal(t, exitFailure, p.start().status(), args)
+	}
 }
