@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -11,13 +12,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxFileBytes has room for half a million keys with comments.
-const maxFileBytes = 64 << 20
+// MaxFileSize is the most bytes that a key file may have. It has room for half a
+// million keys with names.
+const MaxFileSize = 64 << 20
 
 var (
 	// ErrNoKeys reports a key file without a key.
 	ErrNoKeys = errors.New("authseed: no key in the file; make one with `nkx keygen`")
-	// ErrFileTooLarge reports a key file of more than 64 MiB.
+	// ErrFileTooLarge reports a key file of more than [MaxFileSize] bytes.
 	ErrFileTooLarge = errors.New("authseed: a key file has at most 64 MiB")
 )
 
@@ -34,8 +36,18 @@ func (e *LineError) Unwrap() error { return e.Err }
 // lines, and everything from a "#" to the end of its line, are ignored. The
 // text is UTF-8, or UTF-16 with a byte-order mark, with any line ending.
 //
+// A key that is joined to the last word of a comment is an error, because
+// appending to a file without a final line ending does that by accident.
+//
 // It returns at least one key, in the file's order, or an error and none.
-func ReadKeys(r io.Reader) ([]Key, error) { return keysOf(readEntries(r, false)) }
+func ReadKeys(r io.Reader) ([]Key, error) { return keysOf(readEntries(r, needKey)) }
+
+// ReadKeyFile is [ReadKeys] on the named file. Its errors name the file.
+func ReadKeyFile(name string) ([]Key, error) { return keysOf(readFile(name, needKey)) }
+
+// ReadEntries is [ReadKeys] with each key's name. A file without a key is no
+// error here.
+func ReadEntries(r io.Reader) ([]Entry, error) { return readEntries(r, needNothing) }
 
 func keysOf(entries []Entry, err error) ([]Key, error) {
 	if err != nil {
@@ -48,59 +60,61 @@ func keysOf(entries []Entry, err error) ([]Key, error) {
 	return keys, nil
 }
 
-func readEntries(r io.Reader, keyless bool) ([]Entry, error) {
-	limited := &io.LimitedReader{R: r, N: maxFileBytes + 1}
-	var text strings.Builder
-	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	if limited.N == 0 {
-		return nil, ErrFileTooLarge
-	}
-	if err != nil {
-		return nil, fmt.Errorf("authseed: reading keys: %w", err)
-	}
+// A need is the least that a file must hold, or else it gives ErrNoKeys.
+type need int
 
-	var keys []Entry
-	number := 0
-	for line := range strings.Lines(lineEndings.Replace(text.String())) {
-		number++
-		line, name, _ := strings.Cut(line, "#")
-		if strings.TrimFunc(line, invisible) == "" {
-			continue
-		}
-		key, err := ParseKey(line)
-		if err != nil {
-			return nil, &LineError{number, err}
-		}
-		if name = strings.TrimFunc(name, invisible); !ValidName(name) {
-			name = ""
-		}
-		keys = append(keys, Entry{strings.Clone(name), key})
-	}
-	if len(keys) == 0 && (!keyless || text.Len() == 0) {
-		return nil, ErrNoKeys
-	}
-	return keys, nil
-}
+const (
+	needNothing need = iota
+	needText
+	needKey
+)
 
-// lineEndings are all that an editor shows as one, so that no comment swallows
-// the key below it.
-var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
-
-// ReadKeyFile is [ReadKeys] on the named file. Its errors name the file.
-func ReadKeyFile(name string) ([]Key, error) { return keysOf(readFile(name, false)) }
-
-func readFile(name string, keyless bool) ([]Entry, error) {
+func readFile(name string, least need) ([]Entry, error) {
 	f, err := os.Open(name)
 	if err != nil {
-		if _, notKey := ParseKey(name); notKey == nil || strings.Contains(strings.ToLower(name), textPrefix) {
+		if _, notKey := ParseKey(name); notKey == nil || strings.Contains(ungroup(name), textPrefix) {
 			return nil, fmt.Errorf("authseed: a key was given in place of a file's name: %w", errors.Unwrap(err))
 		}
 		return nil, err
 	}
 	defer f.Close()
-	keys, err := readEntries(f, keyless)
+	entries, err := readEntries(f, least)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return keys, nil
+	return entries, nil
+}
+
+func readEntries(r io.Reader, least need) ([]Entry, error) {
+	text, err := readText(r)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := parseText(text)
+	if err != nil {
+		return nil, err
+	}
+	if least == needKey && len(entries) == 0 || least == needText && text == "" {
+		return nil, ErrNoKeys
+	}
+	return entries, nil
+}
+
+// readText returns a key file as UTF-8, without its byte-order mark.
+func readText(r io.Reader) (string, error) {
+	var text strings.Builder
+	if f, ok := r.(fs.File); ok {
+		if info, err := f.Stat(); err == nil {
+			text.Grow(int(min(max(info.Size(), 0), MaxFileSize)))
+		}
+	}
+	limited := &io.LimitedReader{R: r, N: MaxFileSize + 1}
+	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	if limited.N == 0 {
+		return "", ErrFileTooLarge
+	}
+	if err != nil {
+		return "", fmt.Errorf("authseed: reading keys: %w", err)
+	}
+	return text.String(), nil
 }

@@ -5,12 +5,12 @@ package authseed
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"unique"
 
 	"github.com/neuralkx/neuralkx/kdf"
 )
@@ -28,10 +28,28 @@ var ErrInvalidKey = errors.New("authseed: invalid key")
 // Packages fmt, log/slog and encoding/json show a Key's ID, never its secret.
 // Only [Key.Encode] and [Key.Bytes] reveal that.
 type Key struct {
-	// A handle is a *string, which fmt does not follow even where it cannot
-	// call our methods. It is also equal for equal secrets.
-	secret unique.Handle[string]
+	// fmt calls no methods on an unexported field, and prints its bytes. So the
+	// secret is stored under a mask. Unlike a pointer to it, that keeps equal
+	// keys equal and costs no allocation.
+	masked [KeySize]byte
 	id     KeyID
+}
+
+// maskSeed is random, and never leaves the process.
+var maskSeed = func() (seed [32]byte) {
+	rand.Read(seed[:])
+	return seed
+}()
+
+// mask hides a key's secret, or reveals it again. The mask depends on the ID, so
+// knowing one key tells nothing about the mask of another.
+func mask(b [KeySize]byte, id KeyID) [KeySize]byte {
+	var input [len(maskSeed) + len(id)]byte
+	copy(input[:], maskSeed[:])
+	copy(input[len(maskSeed):], id[:])
+	pad := sha256.Sum256(input[:])
+	subtle.XORBytes(b[:], b[:], pad[:])
+	return b
 }
 
 // Generate returns a new random key.
@@ -44,18 +62,25 @@ func Generate() Key {
 // NewKey returns the key with the given 32 bytes, which must be uniformly
 // random: a recorded handshake lets anyone test guesses of the key.
 func NewKey(secret []byte) (Key, error) {
-	if len(secret) != KeySize {
-		return Key{}, invalid("it has %d bytes, not %d", len(secret), KeySize)
-	}
-	if subtle.ConstantTimeCompare(secret, make([]byte, KeySize)) == 1 {
-		return Key{}, invalid("it is all zeros")
+	if err := checkSecret(secret); err != nil {
+		return Key{}, err
 	}
 	return newKey(secret), nil
 }
 
-func newKey(secret []byte) Key {
-	return Key{unique.Make(string(secret)), kdf.NewEarly(secret).KeyID()}
+func checkSecret(secret []byte) error {
+	if len(secret) != KeySize {
+		return invalid("it has %d bytes, not %d", len(secret), KeySize)
+	}
+	if subtle.ConstantTimeCompare(secret, make([]byte, KeySize)) == 1 {
+		return invalid("it is all zeros")
+	}
+	return nil
 }
+
+func newKey(secret []byte) Key { return keyWithID(secret, kdf.NewEarly(secret).KeyID()) }
+
+func keyWithID(secret []byte, id KeyID) Key { return Key{mask([KeySize]byte(secret), id), id} }
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s; make a key with `nkx keygen` or `openssl rand -hex 32`",
@@ -63,7 +88,7 @@ func invalid(format string, args ...any) error {
 }
 
 // IsZero reports whether k is the zero Key.
-func (k Key) IsZero() bool { return k.secret == unique.Handle[string]{} }
+func (k Key) IsZero() bool { return k.id == KeyID{} }
 
 // ID returns the public name of k.
 func (k Key) ID() KeyID { return k.id }
@@ -73,7 +98,8 @@ func (k Key) Bytes() []byte {
 	if k.IsZero() {
 		return nil
 	}
-	return []byte(k.secret.Value())
+	secret := mask(k.masked, k.id)
+	return secret[:]
 }
 
 // String shows the ID alone.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,6 +32,33 @@ func TestEveryFormGivesTheSameKey(t *testing.T) {
 	assert.False(t, key == testKey(2))
 	assert.NotEqual(t, key.ID(), testKey(2).ID())
 	assert.NotEqual(t, Generate().ID(), Generate().ID())
+}
+
+func grouped(text string, size int, separator string) string {
+	var groups []string
+	for group := range slices.Chunk([]byte(text), size) {
+		groups = append(groups, string(group))
+	}
+	return strings.Join(groups, separator)
+}
+
+func TestOnlyOurOwnTextMayBeGrouped(t *testing.T) {
+	key := testKey(1)
+	own := key.Encode()
+	for _, separator := range []string{" ", "-", " - ", "\t", "\u00a0", "\u2013", "\u2011", "\u2212", "\u00ad"} {
+		for _, text := range []string{
+			grouped(own, 4, separator), grouped(strings.ToUpper(own), 1, separator),
+			textPrefix + separator + grouped(own[len(textPrefix):], 8, separator),
+		} {
+			got, err := ParseKey(text)
+			require.NoError(t, err, text)
+			assert.True(t, got == key, text)
+		}
+		for _, text := range []string{own[:73], hex.EncodeToString(key.Bytes()), base64.StdEncoding.EncodeToString(key.Bytes())} {
+			_, err := ParseKey(grouped(text, 4, separator))
+			assert.ErrorIs(t, err, ErrInvalidKey, text)
+		}
+	}
 }
 
 func TestEveryWrongCharacterIsRefused(t *testing.T) {
@@ -95,9 +123,12 @@ func TestSecretNeverShows(t *testing.T) {
 		pointer *Key
 		many    []Key
 		boxed   any
+		ring    *Keyring
 	}
+	ring := NewKeyring(key)
 	var out bytes.Buffer
-	for _, v := range []any{key, &key, []Key{key}, holder{key, key, &key, []Key{key}, key}, &holder{private: key}} {
+	for _, v := range []any{key, &key, []Key{key}, holder{key, key, &key, []Key{key}, key, ring}, &holder{private: key},
+		ring, ring.List(), &struct{ ring Keyring }{Keyring{keys: ring.keys}}} {
 		for _, verb := range strings.Fields("%v %+v %#v %s %q %x %X %d %p %T") {
 			fmt.Fprintf(&out, verb, v)
 		}

@@ -45,7 +45,7 @@ func NewKeyring(keys ...Key) *Keyring {
 // least one; see [ReadKeys] for the format and [Entry] for names. A key that is
 // in the file twice has the place and name of its first line.
 func OpenKeyring(path string) (*Keyring, error) {
-	entries, err := readFile(path, false)
+	entries, err := readFile(path, needKey)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (r *Keyring) reload() (revoked []Holder, err error) {
 	}
 	r.reloading.Lock()
 	defer r.reloading.Unlock()
-	entries, err := readFile(r.path, true)
+	entries, err := readFile(r.path, needText)
 	if err != nil {
 		return nil, err
 	}

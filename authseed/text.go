@@ -17,6 +17,9 @@ const (
 	textPrefix = textFamily + "1" // with the format's version
 	textDigits = 64               // of base32: the key and 8 bytes of checksum
 	maxText    = 1024
+
+	hexLength    = 2 * KeySize
+	base64Length = 44
 )
 
 // lowerBase32 has no spare bits to go unchecked, as 40 bytes fill 64 digits.
@@ -35,15 +38,16 @@ func (k Key) Encode() string {
 
 // ParseKey reads one key: the text of [Key.Encode] in either letter case, 64
 // hex digits, or 32 bytes in base64 with its closing "=". Space around it is
-// ignored. Anything else, passphrases above all, gives an error that matches
+// ignored. The first form, which has a checksum, may also be grouped by spaces
+// or dashes. Anything else, passphrases above all, gives an error that matches
 // [ErrInvalidKey].
 func ParseKey(text string) (Key, error) {
 	text = strings.TrimFunc(text, invisible)
 	if len(text) > maxText {
 		return Key{}, invalid("it is over %d bytes long", maxText)
 	}
-	if lower := strings.ToLower(text); strings.HasPrefix(lower, textFamily) {
-		return parseOwn(lower)
+	if own := ungroup(text); strings.HasPrefix(own, textFamily) {
+		return parseOwn(own)
 	}
 	if b, err := hex.DecodeString(text); err == nil && len(b) > 0 {
 		return NewKey(b)
@@ -60,7 +64,36 @@ func ParseKey(text string) (Key, error) {
 
 // invisible also covers byte-order marks, which joining two files leaves at
 // the start of a line, and the zero-width spaces of pasted text.
-func invisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+func invisible(r rune) bool { return unicode.IsSpace(r) || zeroWidth(r) }
+
+func zeroWidth(r rune) bool { return r >= utf8.RuneSelf && unicode.Is(unicode.Cf, r) }
+
+// separator covers spaces and dashes, including those that word processors
+// substitute.
+func separator(r rune) bool { return invisible(r) || unicode.Is(unicode.Dash, r) }
+
+// ungroup puts text in lower case, and drops its separators.
+func ungroup(text string) string {
+	i := 0
+	for i < len(text) && lowerOrDigit[text[i]] {
+		i++
+	}
+	return text[:i] + strings.Map(func(r rune) rune {
+		if separator(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, text[i:])
+}
+
+// lowerOrDigit marks the bytes that ungroup passes unchanged. Comparing ranges
+// would mispredict a branch at every few characters of a key.
+var lowerOrDigit = func() (table [256]bool) {
+	for _, c := range "abcdefghijklmnopqrstuvwxyz0123456789" {
+		table[c] = true
+	}
+	return table
+}()
 
 func parseOwn(text string) (Key, error) {
 	digits, ok := strings.CutPrefix(text, textPrefix)
@@ -71,11 +104,15 @@ func parseOwn(text string) (Key, error) {
 		return Key{}, invalid("it has %d characters, not %d; copy the whole key, alone on its line",
 			len(textPrefix)+n, len(textPrefix)+textDigits)
 	}
-	b, err := lowerBase32.DecodeString(digits)
-	if err == nil && len(b) > KeySize {
-		sum := kdf.NewEarly(b[:KeySize]).KeyChecksum()
-		if subtle.ConstantTimeCompare(sum[:], b[KeySize:]) == 1 {
-			return NewKey(b[:KeySize])
+	var buffer [textDigits]byte
+	if b, err := lowerBase32.AppendDecode(buffer[:0], []byte(digits)); err == nil && len(b) > KeySize {
+		secret := b[:KeySize]
+		early := kdf.NewEarly(secret)
+		if sum := early.KeyChecksum(); subtle.ConstantTimeCompare(sum[:], b[KeySize:]) == 1 {
+			if err := checkSecret(secret); err != nil {
+				return Key{}, err
+			}
+			return keyWithID(secret, early.KeyID()), nil
 		}
 	}
 	return Key{}, invalid("its checksum fails, so a character is wrong; copy it again")
