@@ -10,6 +10,9 @@ import (
 // AES-256-CTR under a seed that both parties hold.
 type Stream struct {
 	ctr cipher.Stream
+	// first is the first counter block. It would escape to the heap as a local
+	// variable, and here it shares the Stream's allocation.
+	first [aes.BlockSize]byte
 }
 
 // NewStream starts stream number n of seed. Its first counter block is n, as 8
@@ -19,9 +22,10 @@ func NewStream(seed [32]byte, n uint64) *Stream {
 	if err != nil {
 		panic(err) // 32 bytes are an AES key
 	}
-	var counter [aes.BlockSize]byte
-	binary.BigEndian.PutUint64(counter[:], n)
-	return &Stream{cipher.NewCTR(block, counter[:])}
+	s := new(Stream)
+	binary.BigEndian.PutUint64(s.first[:], n)
+	s.ctr = cipher.NewCTR(block, s.first[:])
+	return s
 }
 
 // zeros is encrypted to get the bare key stream, which saves clearing the

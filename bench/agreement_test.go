@@ -15,11 +15,12 @@ import (
 	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/kxtest"
+	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
-// runs times whole agreements. Each kernel gets the same series of them.
-func runs(b *testing.B, run func(seed [32]byte, rand io.Reader) (messages int, err error)) {
-	random, total := mathrand.NewChaCha8([32]byte{}), 0
+// runs times whole agreements and counts their messages. Each kernel gets the same series of them.
+func runs(b *testing.B, run func(seed [32]byte, rand io.Reader) (messages int, err error)) (total int) {
+	random := mathrand.NewChaCha8([32]byte{})
 	var seed [32]byte
 	loop(b, func() error {
 		random.Read(seed[:])
@@ -29,13 +30,19 @@ func runs(b *testing.B, run func(seed [32]byte, rand io.Reader) (messages int, e
 	})
 	b.ReportMetric(float64(total)/float64(b.N), "messages/op")
 	b.ReportMetric(float64(b.Elapsed())/float64(total), "ns/message")
+	return total
 }
 
 func agree(b *testing.B, a kx.KeyAgreement) {
-	runs(b, func(seed [32]byte, rand io.Reader) (int, error) {
+	messages := runs(b, func(seed [32]byte, rand io.Reader) (int, error) {
 		r, err := kxtest.Agree(a, seed, rand)
 		return r.Messages, err
 	})
+	if v, ok := a.(interface{ Params() tpm.Params }); ok {
+		// A run of m messages evaluates m-2 batches on one side and m-1 on the other.
+		p := v.Params()
+		reportRound(b, p, (2*messages-3*b.N)*p.Batch*p.Lanes)
+	}
 }
 
 // BenchmarkAgreement times both sides of whole agreements, through package kx.
@@ -43,6 +50,7 @@ func BenchmarkAgreement(b *testing.B) {
 	for _, name := range []string{
 		"ppm", "ppm:g=128,n=3", "ppm:g=333,n=5", "ppm:g=255", "ppm:g=2560", "ppm:n=40", "ppm:g=4096,n=8",
 		"vvtpm", "vvtpm:n=1280", "vvtpm:lanes=30", "tpm:n=101,l=3,batch=1", "cvtpm:n=333,l=5,batch=77,rule=hebb",
+		"vvtpm:n=900", "vvtpm:n=3000", "vvtpm:n=10000", "vvtpm:n=10000,l=20", "vvtpm:n=7001,l=14,lanes=1,batch=900", "vvtpm:n=5000,l=40",
 		"vvtpm:n=1000,l=20,batch=1", // the paper's case
 	} {
 		a, err := kx.Parse(name)

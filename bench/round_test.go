@@ -20,7 +20,7 @@ import (
 func BenchmarkRound(b *testing.B) {
 	for _, s := range []struct{ n, l, lanes int }{
 		{100, 10, 3}, {128, 10, 3}, {128, 10, 30}, {201, 10, 3}, {300, 10, 3},
-		{1000, 20, 3}, {1023, 31, 3}, {1280, 10, 3}, {10_000, 20, 3},
+		{900, 10, 3}, {1000, 20, 3}, {1023, 31, 3}, {1280, 10, 3}, {3000, 10, 3}, {10_000, 10, 3}, {10_000, 20, 3},
 	} {
 		p := tpm.Params{K: 3, N: s.n, L: s.l, Lanes: s.lanes}
 		b.Run(fmt.Sprintf("n=%d/l=%d/lanes=%d", p.N, p.L, p.Lanes), func(b *testing.B) {
@@ -52,8 +52,8 @@ func bareInputs(p tpm.Params) (fill func(), rounds float64) {
 
 // reportRound times the floor anew, at its best, so that the ratio survives any
 // filter on the benchmarks' names.
-func reportRound(b *testing.B, p tpm.Params, roundsPerOp int) {
-	round := float64(b.Elapsed()) / float64(b.N) / float64(roundsPerOp)
+func reportRound(b *testing.B, p tpm.Params, totalRounds int) {
+	round := float64(b.Elapsed()) / float64(totalRounds)
 	fill, rounds := bareInputs(p)
 	const fills = 100
 	best := time.Duration(math.MaxInt64)
@@ -83,7 +83,7 @@ func learnAlone(b *testing.B, p tpm.Params) {
 		outputs := m.Evaluate(x)
 		m.Learn(x, outputs, outputs)
 	}
-	reportRound(b, p, p.Lanes*p.Batch)
+	reportRound(b, p, b.N*p.Lanes*p.Batch)
 }
 
 // learnTogether sets one partner back to its start whenever the two are equal,
@@ -106,7 +106,7 @@ func learnTogether(b *testing.B, p tpm.Params) {
 			}
 		}
 	}
-	reportRound(b, p, 2*batches*p.Lanes*p.Batch)
+	reportRound(b, p, b.N*2*batches*p.Lanes*p.Batch)
 }
 
 // BenchmarkEnsemble times a round for each of many attackers, who read their

@@ -22,6 +22,8 @@ type learner interface {
 	learn(peer []byte) (compare bool, err error)
 	// appendState encodes the state; synchronised machines give equal bytes.
 	appendState(dst []byte) []byte
+	// release is the last call. The learner may then serve another run.
+	release()
 }
 
 // The first byte of a message.
@@ -47,7 +49,7 @@ func mutualMessageBytes(batchBytes int) int { return 1 + 2*batchBytes + tagBytes
 // mutual is the Exchange of both neural agreements. Message r answers batch r,
 // which the peer opened, and opens batch r+1, so a round costs one message.
 type mutual struct {
-	machine learner
+	machine learner // nil once over
 	role    Role
 	limit   int  // on messages
 	next    int  // number of the next message, sent or received, from 0
@@ -56,28 +58,30 @@ type mutual struct {
 	over    bool
 
 	mac     hash.Hash
-	out     []byte
-	scratch []byte
-	digest  [sha256.Size]byte
+	out     []byte            // backs each message that Next returns
+	scratch []byte            // the input of mac
+	digest  [sha256.Size]byte // the latest output of mac, and in the end the secret
 }
 
 func newMutual(machine learner, role Role, seed [32]byte, limits Limits) (Exchange, error) {
 	if err := role.check(); err != nil {
 		return nil, err
 	}
-	var key [len(macLabel) + len(seed)]byte
-	copy(key[copy(key[:], macLabel):], seed[:])
+	memory := make([]byte, limits.MessageBytes+len(macLabel)+len(seed))
+	out, scratch := memory[:0:limits.MessageBytes], memory[limits.MessageBytes:][:0]
+	key := append(append(scratch, macLabel...), seed[:]...)
 	m := &mutual{
 		machine: machine,
 		role:    role,
 		limit:   limits.Messages,
-		mac:     hmac.New(sha256.New, key[:]),
-		out:     make([]byte, 0, limits.MessageBytes),
+		mac:     hmac.New(sha256.New, key),
+		out:     out,
 	}
+	clear(key)
 	// Both allocate, and so are done here and not in a round: the first Reset,
 	// and growing scratch to the size of a state.
 	m.mac.Reset()
-	m.scratch = m.appendInput(make([]byte, 0, sha256.BlockSize), useTag, role)
+	m.scratch = m.appendInput(scratch, useTag, role)
 	return m, nil
 }
 
@@ -86,8 +90,16 @@ func (m *mutual) Next(in []byte) (out, secret []byte, err error) {
 		return nil, nil, errOver
 	}
 	out, secret, err = m.step(in)
-	m.over = secret != nil || err != nil
+	if secret != nil || err != nil {
+		m.end()
+	}
 	return out, secret, err
+}
+
+func (m *mutual) end() {
+	clear(m.scratch)
+	m.machine.release()
+	m.over, m.machine, m.mac, m.scratch = true, nil, nil, nil
 }
 
 func (m *mutual) step(in []byte) (out, secret []byte, err error) {
@@ -173,9 +185,8 @@ func (m *mutual) appendInput(dst []byte, use byte, sender Role) []byte {
 	return m.machine.appendState(dst)
 }
 
-func (m *mutual) secret() []byte {
-	return append([]byte(nil), m.sum(useSecret, Initiator)...)
-}
+// secret must be the last sum of a run, since the caller of Next keeps it.
+func (m *mutual) secret() []byte { return m.sum(useSecret, Initiator) }
 
 var (
 	errOver        = fmt.Errorf("%w: the exchange is over", ErrMessage)

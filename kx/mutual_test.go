@@ -34,6 +34,8 @@ type countdown struct {
 func (c *countdown) batchBytes() int                 { return 2 }
 func (c *countdown) appendOutputs(dst []byte) []byte { return append(dst, c.id, byte(c.rounds)) }
 
+func (c *countdown) release() {}
+
 func (c *countdown) learn([]byte) (bool, error) {
 	c.rounds++
 	return c.rounds >= 2, nil

@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"sync"
 
+	"github.com/neuralkx/neuralkx/internal/isa"
 	"github.com/neuralkx/neuralkx/internal/schedule"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 )
@@ -52,19 +54,38 @@ func (a ppmAgreement) Limits() Limits     { return a.limits }
 func (a ppmAgreement) Params() ppm.Params { return a.params }
 
 func (a ppmAgreement) Start(role Role, seed [32]byte, rand io.Reader) (Exchange, error) {
-	machine, err := ppm.New(a.params, rand)
+	l, err := startPPMLearner(a.params, seed, rand)
 	if err != nil {
 		return nil, err
 	}
-	inputs, err := ppm.NewInputs(a.params, seed)
-	if err != nil {
-		return nil, err
-	}
-	l := &ppmLearner{machine: machine, inputs: inputs, rand: rand, peer: make(ppm.Bits, inputs.Rounds()/64)}
 	return newMutual(l, role, seed, a.limits)
 }
 
+// idlePPMLearners holds learners that release has erased. The default agreement
+// runs in every full handshake, and a new learner for each would be 7 kB of garbage.
+var idlePPMLearners sync.Pool
+
+func startPPMLearner(p ppm.Params, seed [32]byte, rand io.Reader) (*ppmLearner, error) {
+	if l, ok := idlePPMLearners.Get().(*ppmLearner); ok && l.params == p && l.set == isa.Current() {
+		l.rand = rand
+		l.inputs.Restart(seed)
+		return l, l.machine.Randomize(rand)
+	}
+	return newPPMLearner(p, seed, rand)
+}
+
+func newPPMLearner(p ppm.Params, seed [32]byte, rand io.Reader) (l *ppmLearner, err error) {
+	l = &ppmLearner{params: p, set: isa.Current(), rand: rand, peer: make(ppm.Bits, p.BatchRounds()/64)}
+	if l.machine, err = ppm.New(p, rand); err != nil {
+		return nil, err
+	}
+	l.inputs, err = ppm.NewInputs(p, seed)
+	return l, err
+}
+
 type ppmLearner struct {
+	params   ppm.Params
+	set      isa.Set // whose kernels machine and inputs use
 	machine  *ppm.Machine
 	inputs   *ppm.Inputs
 	rand     io.Reader
@@ -99,3 +120,16 @@ func (l *ppmLearner) learn(peer []byte) (compare bool, err error) {
 }
 
 func (l *ppmLearner) appendState(dst []byte) []byte { return l.machine.AppendState(dst) }
+
+func (l *ppmLearner) release() {
+	l.erase()
+	idlePPMLearners.Put(l)
+}
+
+// erase leaves nothing of the run: no state, input, output or key.
+func (l *ppmLearner) erase() {
+	l.machine.Erase()
+	l.inputs.Erase()
+	clear(l.peer)
+	l.rand, l.schedule, l.own = nil, schedule.PPM{}, ppm.Outputs{}
+}

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/iotest"
@@ -100,6 +102,11 @@ func TestPPMAccumulated(t *testing.T) {
 	assert.Equal(t, "30ac0f2d39fff2de206d8c50804a64859b91ba269f457771ac89888df7738a24", fmt.Sprintf("%x", h.Sum(nil)))
 }
 
+// neverReleased keeps a learner's last state for a test to read.
+type neverReleased struct{ learner }
+
+func (neverReleased) release() {}
+
 func TestPPMSecretsAreEqual(t *testing.T) {
 	for _, c := range []struct {
 		p                    ppm.Params
@@ -116,12 +123,17 @@ func TestPPMSecretsAreEqual(t *testing.T) {
 		for run := range c.runs {
 			seed := [32]byte{byte(run), byte(run >> 8)}
 			sides := startPPM(t, c.p, [2][32]byte{seed, seed}, ppmRands(run))
+			var learners [2]*ppmLearner
+			for i, side := range sides {
+				m := side.(*mutual)
+				learners[i] = m.machine.(*ppmLearner)
+				m.machine = neverReleased{m.machine}
+			}
 			messages, secrets, err := converse(sides, nil)
 			require.NoError(t, err)
 			require.Len(t, secrets[0], 32)
 			require.Equal(t, secrets[0], secrets[1])
-			state := func(i int) ppm.Bits { return sides[i].(*mutual).machine.(*ppmLearner).machine.State() }
-			antiParallel = antiParallel || !slices.Equal(state(0), state(1))
+			antiParallel = antiParallel || !slices.Equal(learners[0].machine.State(), learners[1].machine.State())
 			stalls = stalls || len(messages) > schedule.Stall+2
 		}
 		assert.True(t, antiParallel || !c.antiParallel, "%v: no complementary ending", c.p)
@@ -200,4 +212,48 @@ func TestPPMParameters(t *testing.T) {
 	}
 	_, err = newPPM(ppm.Params{G: 256})
 	assert.ErrorIs(t, err, ErrParameter)
+}
+
+// A learner waits for its next run in a pool, where nothing of the last may
+// remain, whether that ended in a secret or in an error.
+func TestPPMLearnerIsErasedAtTheEnd(t *testing.T) {
+	for _, p := range []ppm.Params{{G: 256, N: 4}, {G: 200, N: 9}, {G: 2560, N: 4}} {
+		for _, cutAt := range []int{3, -1} {
+			sides := startPPM(t, p, [2][32]byte{{1}, {1}}, ppmRands(0))
+			l := sides[Initiator].(*mutual).machine.(*ppmLearner)
+			_, _, err := converse(sides, func(i int, message []byte) []byte {
+				if i == cutAt {
+					return nil
+				}
+				return message
+			})
+			require.Equal(t, cutAt < 0, err == nil)
+
+			unused, err := newPPMLearner(p, [32]byte{2}, ppmRands(1)[0])
+			require.NoError(t, err)
+			unused.erase()
+			assert.Equal(t, unused, l, "%v", p)
+		}
+	}
+}
+
+func TestPPMGarbage(t *testing.T) {
+	// The least of many runs is one with learners from the pool, which drops
+	// some at random under the race detector.
+	least, rands := uint64(math.MaxUint64), ppmRands(0)
+	for range 100 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		var sides [2]Exchange
+		for i := range sides {
+			sides[i], _ = DefaultPPM().Start(Role(i), [32]byte{}, rands[i])
+		}
+		var in []byte
+		for i := 0; i == 0 || len(in) > 0; i++ {
+			in, _, _ = sides[i%2].Next(in)
+		}
+		runtime.ReadMemStats(&after)
+		least = min(least, after.TotalAlloc-before.TotalAlloc)
+	}
+	assert.Less(t, least, uint64(6000))
 }

@@ -93,3 +93,7 @@ func (t *treeLearner) learn(peer []byte) (compare bool, err error) {
 }
 
 func (t *treeLearner) appendState(dst []byte) []byte { return t.machine.AppendState(dst) }
+
+// release leaves the machine to the garbage collector: beside a run of
+// milliseconds, making a new one costs little.
+func (t *treeLearner) release() {}

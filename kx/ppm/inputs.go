@@ -33,14 +33,33 @@ func NewInputs(p Params, seed [32]byte) (*Inputs, error) {
 	in := &Inputs{
 		layout: l,
 		kernel: &kernels[isa.Current()],
-		stream: authseed.NewStream(seed, 0),
 		batch:  make([]byte, l.blocks*l.blockBytes),
 		valid:  make(Bits, l.blocks),
 	}
 	if !l.sieved {
-		in.shuffler = newShuffler(p, authseed.NewStream(seed, 1))
+		in.shuffler = newShuffler(p)
 	}
+	in.Restart(seed)
 	return in, nil
+}
+
+// Restart makes in the series of another seed, in the same memory.
+func (in *Inputs) Restart(seed [32]byte) {
+	in.stream, in.ready = authseed.NewStream(seed, 0), 0
+	if !in.layout.sieved {
+		in.shuffler.reset(authseed.NewStream(seed, 1))
+	}
+}
+
+// Erase forgets the seed and zeroes the batch. The next call must be
+// [Inputs.Restart].
+func (in *Inputs) Erase() {
+	in.stream, in.ready = nil, 0
+	clear(in.batch)
+	clear(in.valid)
+	if !in.layout.sieved {
+		in.shuffler.reset(nil)
+	}
 }
 
 // Rounds is the number of inner rounds in a batch, void ones included.
@@ -57,7 +76,8 @@ func (in *Inputs) Valid() Bits {
 // from 0.
 func (in *Inputs) At(t, i, j int) (pi, x int) {
 	in.generate()
-	rows, xs := in.block(t / blockRounds)
+	block := in.batch[t/blockRounds*in.layout.blockBytes:]
+	rows, xs := block[:in.layout.rowsBytes], block[in.layout.rowsBytes:]
 	t, slot := t%blockRounds, i*in.layout.N+j
 	x = int(xs[8*slot+t/8] >> (t % 8) & 1)
 	if in.layout.sieved {
@@ -97,7 +117,7 @@ func (in *Inputs) generateRest() {
 	l := &in.layout
 	in.stream.Fill(in.batch[in.ready*l.blockBytes:])
 	for ; in.ready < l.blocks; in.ready++ {
-		rows, _ := in.block(in.ready)
+		rows := in.rows(in.ready)
 		if l.sieved {
 			in.valid[in.ready] = ^in.kernel.sieve(rows, l.G)
 		} else {
@@ -107,9 +127,8 @@ func (in *Inputs) generateRest() {
 	}
 }
 
-// block returns the two parts of block b.
-func (in *Inputs) block(b int) (rows, xs []byte) {
-	l := &in.layout
-	block := in.batch[b*l.blockBytes:][:l.blockBytes]
-	return block[:l.rowsBytes], block[l.rowsBytes:]
+// rows returns the draws of block b, or the indices that they have become.
+func (in *Inputs) rows(b int) []byte {
+	start := b * in.layout.blockBytes
+	return in.batch[start : start+in.layout.rowsBytes]
 }

@@ -20,7 +20,7 @@ type Machine struct {
 	filled int  // bits in buffer
 
 	table   []byte   // the state as the kernel reads it
-	weights []uint64 // of one block, by slot
+	weights []uint64 // s[π], by block and slot
 	out     Outputs
 }
 
@@ -36,7 +36,7 @@ func New(p Params, rand io.Reader) (*Machine, error) {
 		return nil, err
 	}
 	l, words := p.layout(), ceilDiv(p.G, 64)
-	memory := make([]uint64, 2*words+1+2*p.N+3*l.blocks)
+	memory := make([]uint64, 2*words+1+(2*p.N+3)*l.blocks)
 	take := func(n int) (part []uint64) {
 		part, memory = memory[:n:n], memory[n:]
 		return part
@@ -46,7 +46,7 @@ func New(p Params, rand io.Reader) (*Machine, error) {
 		kernel:  &kernels[isa.Current()],
 		state:   take(words),
 		buffer:  take(words + 1),
-		weights: take(2 * p.N),
+		weights: take(2 * p.N * l.blocks),
 		out:     Outputs{take(l.blocks), take(l.blocks), take(l.blocks)},
 	}
 	m.table = make([]byte, m.kernel.tableBytes(&l))
@@ -70,6 +70,16 @@ func (m *Machine) Randomize(rand io.Reader) error {
 	}
 	m.SetState(m.buffer)
 	return nil
+}
+
+// Erase zeroes the state and all that was computed from it, the last [Outputs]
+// included. After [Machine.Randomize], m is as good as new.
+func (m *Machine) Erase() {
+	for _, words := range [...][]uint64{m.state, m.buffer, m.weights, m.out.Sigma1, m.out.Sigma2, m.out.Tau} {
+		clear(words)
+	}
+	clear(m.table)
+	m.filled = 0
 }
 
 // State returns the state vector s. The result must not be changed, and lasts
@@ -106,42 +116,27 @@ func (m *Machine) Evaluate(in *Inputs) Outputs {
 	if in.layout.Params != m.params {
 		panic("ppm: machine and inputs differ in their parameters")
 	}
+	l, n := &in.layout, m.params.N
 	gather := m.kernel.gather16
-	if in.layout.sieved {
+	if l.sieved {
 		gather = m.kernel.gather8
 	}
-	n := m.params.N
-	for b, valid := range in.Valid() {
-		rows, xs := in.block(b)
-		gather(m.weights, rows, m.table)
-		sigma1 := threshold(m.weights[:n], xs) & valid
-		sigma2 := threshold(m.weights[n:], xs[8*n:]) & valid
-		m.out.Sigma1[b], m.out.Sigma2[b], m.out.Tau[b] = sigma1, sigma2, sigma1^sigma2
+	// All blocks are looked up before any is counted, so that the counting does
+	// not wait for the vector unit.
+	valid := in.Valid()
+	for b := range valid {
+		gather(m.weights[b*2*n:][:2*n], in.rows(b), m.table)
+	}
+	for i, sigma := range [...]Bits{m.out.Sigma1, m.out.Sigma2} {
+		threshold(sigma, n, m.weights[i*n:], in.batch[l.rowsBytes+8*i*n:], l.blockBytes)
+	}
+	sigma1, sigma2, tau := m.out.Sigma1[:len(valid)], m.out.Sigma2[:len(valid)], m.out.Tau[:len(valid)]
+	for b, valid := range valid {
+		sigma1[b] &= valid
+		sigma2[b] &= valid
+		tau[b] = sigma1[b] ^ sigma2[b]
 	}
 	return m.out
-}
-
-// threshold is σ = θ(h) of one hidden unit, for 64 rounds. It counts h in bit
-// planes, from a start such that the count overflows once h exceeds N/2.
-func threshold(weights []uint64, xs []byte) (sigma uint64) {
-	half := uint(len(weights) / 2)
-	start := func(plane int) uint64 { return uint64(half>>plane&1) - 1 } // of ^half
-	plane0, plane1 := start(0), start(1)
-	var planes [7]uint64 // enough for N < 1024
-	high := planes[:bits.Len(half>>2)]
-	for p := range high {
-		high[p] = start(p + 2)
-	}
-	for j, w := range weights {
-		carry := w ^ binary.LittleEndian.Uint64(xs[8*j:])
-		plane0, carry = plane0^carry, plane0&carry
-		plane1, carry = plane1^carry, plane1&carry
-		for p, plane := range high {
-			high[p], carry = plane^carry, plane&carry
-		}
-		sigma |= carry
-	}
-	return sigma
 }
 
 // Field returns the local field h, from 0 to N, of hidden unit i (0 or 1) in

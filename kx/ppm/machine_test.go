@@ -142,7 +142,9 @@ func TestThresholdAtEveryField(t *testing.T) {
 			if h > 0 {
 				weights[h-1] = 1
 			}
-			if got := threshold(weights, xs) == 1; got != (2*h > n) {
+			sigma := Bits{0}
+			threshold(sigma, n, weights, xs, 0)
+			if got := sigma[0] == 1; got != (2*h > n) {
 				t.Fatalf("N = %d, h = %d: σ is %t", n, h, got)
 			}
 		}

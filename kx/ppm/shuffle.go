@@ -25,12 +25,19 @@ type shuffler struct {
 	next   uint8 // in spares; wraps to 0 when they are used up
 }
 
-func newShuffler(p Params, spare *authseed.Stream) *shuffler {
-	s := &shuffler{deck: make([]uint16, p.G), targets: make([]uint16, 2*p.N), spare: spare}
+func newShuffler(p Params) *shuffler {
+	s := &shuffler{deck: make([]uint16, p.G), targets: make([]uint16, 2*p.N)}
 	for i := range s.deck {
 		s.deck[i] = uint16(i)
 	}
 	return s
+}
+
+// reset drops all that came from the last seed, and takes spare draws from a new stream.
+func (s *shuffler) reset(spare *authseed.Stream) {
+	clear(s.targets)
+	clear(s.spares[:])
+	s.spare, s.next = spare, 0
 }
 
 // shuffle turns a block's draws into targets, and those into indices.
