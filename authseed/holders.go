@@ -16,8 +16,8 @@ type Holder interface {
 }
 
 // Hold registers h under a key, or returns false if the key is not in the ring.
-// Unless h is released first, the Remove or Reload that drops the key calls
-// h.Revoke once before it returns. Holding twice is the same as holding once.
+// Unless h is released first, the Remove, Replace or Reload that drops the key
+// calls h.Revoke once before it returns. Holding twice is like holding once.
 func (r *Keyring) Hold(id KeyID, h Holder) bool {
 	// A change drops a key from the table before it takes the key's holders. So
 	// under this lock either the key is gone, or the change will find h.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -74,8 +75,24 @@ func (r *Keyring) reload() (revoked []Holder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	next := newTable(entries)
+	return r.replace(newTable(entries)), nil
+}
 
+// Replace gives the ring these keys in one step, and revokes the rest. It is a
+// reload for keys that come from elsewhere than a file. A key that is listed
+// twice has its first place and name. If it fails, with [ErrInvalidKey] or
+// [ErrInvalidName], nothing changes.
+func (r *Keyring) Replace(entries []Entry) error {
+	for _, e := range entries {
+		if err := e.check(); err != nil {
+			return err
+		}
+	}
+	revoke(r.replace(newTable(slices.Clone(entries))))
+	return nil
+}
+
+func (r *Keyring) replace(next table) (revoked []Holder) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	old := r.keys
@@ -85,7 +102,7 @@ func (r *Keyring) reload() (revoked []Holder, err error) {
 			revoked = append(revoked, r.holds.take(id)...)
 		}
 	}
-	return revoked, nil
+	return revoked
 }
 
 // install makes t the ring's table. The caller holds r.changing.

@@ -93,6 +93,22 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 	assert.ErrorIs(t, NewKeyring(testKey(1)).Reload(), ErrNoFile)
 }
 
+func TestReplace(t *testing.T) {
+	ring := NewKeyring(testKey(1), testKey(2))
+	var cut, kept testHolder
+	require.True(t, ring.Hold(testKey(1).ID(), &cut) && ring.Hold(testKey(2).ID(), &kept))
+	assert.ErrorIs(t, ring.Replace([]Entry{{"two words", testKey(3)}}), ErrInvalidName)
+	assert.Zero(t, cut.revoked.Load())
+
+	entries := []Entry{{"bob", testKey(2)}, {"again", testKey(2)}}
+	require.NoError(t, ring.Replace(entries))
+	assert.Equal(t, entries[:1], ring.List())
+	assert.Equal(t, []int32{1, 0}, []int32{cut.revoked.Load(), kept.revoked.Load()})
+	require.NoError(t, ring.Replace(nil))
+	assert.EqualValues(t, 1, kept.revoked.Load())
+	assert.Equal(t, Entry{"again", testKey(2)}, entries[1], "the caller's slice is left alone")
+}
+
 func TestRingAgreesWithAList(t *testing.T) {
 	ring := new(Keyring)
 	want := []Entry{}

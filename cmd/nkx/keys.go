@@ -1,71 +1,252 @@
 package main
 
 import (
-	"cmp"
+	"bufio"
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
-	"os/signal"
-	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/secretfile"
 )
 
-func keygenCommand() *cobra.Command {
-	var name string
+// editPatience is how long an edit waits for others of the same file.
+const editPatience = 30 * time.Second
+
+func keysCommand() *cobra.Command {
+	return group(&cobra.Command{
+		Use:   "keys",
+		Short: "Add, list and remove the named keys of a key file",
+		Long: `Add, list and remove the named keys of a key file. A change replaces the file in
+one step, and keeps its owner, mode and comments. A running nkx takes it up at
+SIGHUP.`,
+		Example: `  nkx keys add server.key laptop -o laptop.key
+  nkx keys list server.key
+  nkx keys remove server.key laptop`,
+	}, keysAddCommand(), keysListCommand(), keysRemoveCommand())
+}
+
+// An addition is the command line of "keys add".
+type addition struct {
+	output keyOutput
+	from   string
+	first  bool
+}
+
+func keysAddCommand() *cobra.Command {
+	var a addition
 	cmd := &cobra.Command{
-		Use:   "keygen [-o FILE]",
-		Short: "Make a key",
-		Long: `Make a random key, and write it to standard output or to a new file that only
-you can read. An existing file is never replaced.`,
-		Example: `  nkx keygen -o nkx.key
-  nkx keygen >> nkx.key   # add a second key`,
-		Args:              argumentsNeeded(0, "no argument; name the file with -o"),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			key := authseed.Generate()
-			if name == "" && cmd.Flags().Changed("output") {
-				return errors.New("-o needs the name of a file")
-			}
-			if name == "" || name == "-" {
-				if info, err := os.Stdout.Stat(); err == nil {
-					warnIfShared(plainLog(), "standard output", info)
-				}
-				_, err := fmt.Println(key.Encode())
-				return exitWith(exitFailure, err)
-			}
-			if err := createKeyFile(name, key); err != nil {
-				return exitWith(exitFailure, err)
-			}
-			cmd.PrintErrln("key ID:", key.ID())
-			return nil
-		},
+		Use:   "add FILE NAME",
+		Short: "Add a key under a name",
+		Long: `Make a key and add it to FILE, which is created if need be. The key also goes to
+standard output, or to a new file, for its other holder.
+
+A name is one word of at most 40 letters, digits and ._-@. Keys may share one, as
+the old and the new do during a rotation.`,
+		Example: `  nkx keys add server.key laptop -o laptop.key
+  nkx keys add nkx.key laptop --from new.key --first   # on a client`,
+		Args: argumentsNeeded(2, "a key file and a name"),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd, args[0], args[1]) },
 	}
-	cmd.Flags().StringVarP(&name, "output", "o", "", "write the key to this new `FILE`")
+	a.output.addFlag(cmd)
+	cmd.Flags().StringVar(&a.from, "from", "", "add the one key in this `FILE`, or - for standard input, in place of a new key")
+	cmd.Flags().BoolVar(&a.first, "first", false, "put the key first, so that a client uses it")
+	cmd.MarkFlagsMutuallyExclusive("from", "output")
 	return cmd
 }
 
-// createKeyFile leaves a whole key on disk, or no file.
-func createKeyFile(name string, key authseed.Key) error {
-	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s exists, and is left as it is; choose another name, or add a key to it with `nkx keygen >> FILE`", name)
-	} else if err != nil {
+func (a *addition) run(cmd *cobra.Command, file, name string) error {
+	if !authseed.ValidName(name) {
+		return authseed.ErrInvalidName
+	}
+	if err := a.output.check(cmd); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(f, key.Encode())
-	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil {
-		os.Remove(name)
+	entry := authseed.Entry{Name: name, Key: authseed.Generate()}
+	var err error
+	switch {
+	case cmd.Flags().Changed("from"):
+		if entry.Key, err = readOneKey(a.from); err != nil {
+			return exitWith(exitUsage, err)
+		}
+		err = a.add(file, entry)
+	case a.output.isFile():
+		if err := a.output.create(entry.Key); err != nil {
+			return exitWith(exitFailure, err)
+		}
+		if err = a.add(file, entry); err != nil {
+			os.Remove(a.output.name)
+		}
+	default:
+		// A key that was printed but not added opens nothing, while one that was
+		// added but not printed would have to be removed again.
+		if err := printKey(entry.Key); err != nil {
+			return exitWith(exitFailure, err)
+		}
+		err = a.add(file, entry)
+	}
+	if err == nil {
+		cmd.PrintErrln("added", describeKey(entry))
 	}
 	return err
+}
+
+func (a *addition) add(file string, entry authseed.Entry) error {
+	return editKeyFile(file, func(old []byte) ([]byte, error) {
+		if a.first {
+			return authseed.PrependEntries(old, entry)
+		}
+		return authseed.AppendEntries(old, entry)
+	})
+}
+
+func readOneKey(file string) (key authseed.Key, err error) {
+	var keys []authseed.Key
+	if file == "-" {
+		keys, err = authseed.ReadKeys(os.Stdin)
+	} else {
+		keys, err = readKeys(plainLog(), file)
+	}
+	if err != nil {
+		return key, fmt.Errorf("--from: %w", err)
+	}
+	if len(keys) > 1 {
+		return key, fmt.Errorf("--from: the file has %d keys; give one with only the key to add", len(keys))
+	}
+	return keys[0], nil
+}
+
+func keysListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list FILE",
+		Short: "Check a key file, and print the ID and name of each key",
+		Long: `Check a key file, and print the ID of each key, in order, and its name if it has
+one. No secret is shown. A file without keys is no error.`,
+		Example: "  nkx keys list server.key",
+		Args:    argumentsNeeded(1, "one key file"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			entries, err := withKeyFile(plainLog(), args[0], readEntries)
+			if err != nil {
+				return exitWith(exitUsage, err)
+			}
+			return printLines(entries, describeKey)
+		},
+	}
+}
+
+func readEntries(file string) ([]authseed.Entry, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	entries, err := authseed.ReadEntries(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return entries, nil
+}
+
+func keysRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove FILE NAME|ID...",
+		Short: "Remove keys by name or ID",
+		Long: `Remove the line of every key that has one of the names or IDs. If one of them
+matches no key, nothing is removed.`,
+		Example: "  nkx keys remove server.key laptop",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return errors.New("remove takes a key file, and the names or IDs of keys")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, targets := args[0], args[1:]
+			for _, target := range targets {
+				if !authseed.ValidName(target) { // an ID passes too, and a key does not
+					return errors.New("give each key's name or ID, as `nkx keys list` shows them")
+				}
+			}
+			if _, err := withKeyFile(slog.New(slog.DiscardHandler), file, os.Stat); err != nil {
+				return exitWith(exitUsage, err)
+			}
+			var removed []authseed.Entry
+			err := editKeyFile(file, func(old []byte) (rest []byte, err error) {
+				rest, removed, err = removeKeys(old, targets)
+				return rest, err
+			})
+			if err != nil {
+				return err
+			}
+			for _, entry := range removed {
+				cmd.PrintErrln("removed", describeKey(entry))
+			}
+			return nil
+		},
+	}
+}
+
+// removeKeys drops the keys that have a name or ID among targets. It drops every
+// line of such a key, since a copy under another name would keep it valid.
+func removeKeys(file []byte, targets []string) (rest []byte, removed []authseed.Entry, err error) {
+	entries, err := authseed.ReadEntries(bytes.NewReader(file))
+	if err != nil {
+		return nil, nil, err
+	}
+	ids := map[string][]authseed.KeyID{}
+	for _, e := range entries {
+		ids[e.Name] = append(ids[e.Name], e.Key.ID())
+		ids[e.Key.ID().String()] = append(ids[e.Key.ID().String()], e.Key.ID())
+	}
+	doomed := map[authseed.KeyID]bool{}
+	for _, target := range targets {
+		if ids[target] == nil {
+			return nil, nil, fmt.Errorf("no key has the name or ID %s, so nothing is removed; see `nkx keys list`", target)
+		}
+		for _, id := range ids[target] {
+			doomed[id] = true
+		}
+	}
+	rest, err = authseed.DeleteEntries(file, func(e authseed.Entry) bool {
+		if doomed[e.Key.ID()] {
+			removed = append(removed, e)
+		}
+		return doomed[e.Key.ID()]
+	})
+	return rest, removed, err
+}
+
+// editKeyFile changes a key file, and returns an error with its exit status.
+func editKeyFile(file string, change func([]byte) ([]byte, error)) error {
+	if _, err := authseed.ParseKey(file); err == nil {
+		return errors.New("give the name of a file, never the key itself")
+	}
+	finishDespiteSignals()
+	ctx, cancel := context.WithTimeout(context.Background(), editPatience)
+	defer cancel()
+	err := secretfile.Edit(ctx, file, authseed.MaxFileSize, func(old []byte) ([]byte, error) {
+		data, err := change(old)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		return data, nil
+	})
+	if errors.Is(err, authseed.ErrInvalidKey) || errors.Is(err, authseed.ErrFileTooLarge) {
+		return exitWith(exitUsage, err)
+	} else if err != nil {
+		return exitWith(exitFailure, err)
+	}
+	if info, err := os.Stat(file); err == nil {
+		warnIfShared(plainLog(), file, info)
+	}
+	return nil
 }
 
 func keyidCommand() *cobra.Command {
@@ -81,49 +262,19 @@ them between machines, and find them in logs. A client uses the first key.`,
 			if err != nil {
 				return exitWith(exitUsage, err)
 			}
-			var ids strings.Builder
-			for _, key := range keys {
-				fmt.Fprintln(&ids, key.ID())
-			}
-			_, err = fmt.Print(ids.String())
-			return exitWith(exitFailure, err)
+			return printLines(keys, func(key authseed.Key) string { return key.ID().String() })
 		},
 	}
 }
 
-func readKeys(log *slog.Logger, name string) ([]authseed.Key, error) {
-	info, err := os.Stat(name)
-	if err != nil && !looksLikePath(name) {
-		return nil, fmt.Errorf("cannot open the key file: %w (its name is not shown, as it may be a secret). "+
-			"Give the name of a file, never the key itself; `nkx keygen -o FILE` makes one", errors.Unwrap(err))
-	} else if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no key file %s; copy it from the other end, or make one with `nkx keygen -o FILE`", name)
-	} else if err != nil {
-		return nil, err
-	}
-	keys, err := authseed.ReadKeyFile(name)
-	if err == nil {
-		warnIfShared(log, name, info)
-	}
-	return keys, err
+func describeKey(e authseed.Entry) string {
+	return strings.TrimSpace(e.Key.ID().String() + " " + e.Name)
 }
 
-// looksLikePath reports whether the name of a missing file is safe to show. A
-// damaged key or a passphrase has no form by which to know it, so the doubt goes
-// the other way. Base64 can begin with a slash.
-func looksLikePath(name string) bool {
-	if filepath.Ext(name) == ".key" {
-		return true
+func printLines[T any](items []T, line func(T) string) error {
+	out := bufio.NewWriter(os.Stdout)
+	for _, item := range items {
+		fmt.Fprintln(out, line(item))
 	}
-	dir := filepath.Dir(name)
-	_, err := os.Stat(dir)
-	return err == nil && dir != filepath.Dir(dir)
-}
-
-// warnIfShared does not refuse, since shell redirection and container secrets
-// make such files. Letting a group read is a common choice.
-func warnIfShared(log *slog.Logger, name string, info fs.FileInfo) {
-	if runtime.GOOS != "windows" && info.Mode().IsRegular() && info.Mode()&0o026 != 0 {
-		log.Warn("other users can read or change the key file", "file", name, "hint", "chmod 600 it")
-	}
+	return exitWith(exitFailure, out.Flush())
 }

@@ -15,20 +15,31 @@ import (
 	"github.com/neuralkx/neuralkx/authseed"
 )
 
+// powerShell returns text as Windows PowerShell saves it.
+func powerShell(t *testing.T, text string) string {
+	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+	require.NoError(t, err)
+	return saved
+}
+
+func fileText(t *testing.T, name string) string {
+	text, err := os.ReadFile(name)
+	require.NoError(t, err)
+	return string(text)
+}
+
 func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
 	a, b := authseed.Generate(), authseed.Generate()
 	plain := keyLines(a, b)
 	crlf := strings.ReplaceAll(plain, "\n", "\r\n")
-	powerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
-	require.NoError(t, err)
 	for name, text := range map[string]string{
 		"CRLF":            crlf,
 		"no last newline": strings.TrimSpace(plain),
 		"blank lines":     "\n \n" + strings.ReplaceAll(plain, "\n", "\n\t\n"),
 		"comments":        "# keys\n" + strings.ReplaceAll(plain, "\n", " # a laptop\n"),
 		"byte-order mark": "\ufeff" + plain,
-		"PowerShell":      powerShell,
+		"PowerShell":      powerShell(t, plain),
 	} {
 		p := run(t, "keyid", writeFile(t, text))
 		assert.Zero(t, p.status(), name)
@@ -102,6 +113,9 @@ func TestKeyOnTheCommandLineIsNotRepeated(t *testing.T) {
 		hidden(secret, "dial", "--key", file, secret)
 		hidden(secret, "dial", "--key", file, "1", "--timeout="+secret)
 		hidden(secret, "keyid", secret)
+		hidden(secret, "keys", "add", file, secret)
+		hidden(secret, "keys", "add", file, "ann", "--from", secret)
+		hidden(secret, "keys", "remove", file, secret)
 		hidden(secret, secret)
 	}
 	for _, secret := range []string{"correct horse battery staple", hex.EncodeToString(key.Bytes()[:16]), "/" + inBase64[1:40], "# mine\n" + key.Encode()} {

@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
 )
 
 // after makes p run after a shell command, such as ulimit.
@@ -50,9 +53,56 @@ func TestSharedKeyFileGetsAWarning(t *testing.T) {
 		assert.Zero(t, p.status())
 		assert.Equal(t, warned, strings.Contains(p.log.String(), "chmod 600"), mode)
 	}
+}
 
-	p := command(t, "keygen").after("umask 022 && exec >new.key")
-	p.Dir = t.TempDir()
-	assert.Zero(t, p.start().status())
-	assert.Contains(t, p.log.String(), "chmod 600")
+func TestRedirectedKeyIsPrivate(t *testing.T) {
+	t.Parallel()
+	for setup, want := range map[string]fs.FileMode{
+		"umask 022 && exec >new.key":                            0o600,
+		"umask 000 && exec >new.key":                            0o600,
+		"umask 027 && exec >new.key":                            0o640,
+		"umask 007 && exec >new.key":                            0o640,
+		"umask 022 && echo '# keys' >new.key && exec >>new.key": 0o600,
+	} {
+		for _, args := range [][]string{{"keygen"}, {"keys", "add", "server.key", "ann"}} {
+			p := command(t, args...).after(setup)
+			p.Dir = t.TempDir()
+			require.Zero(t, p.start().status())
+			file := filepath.Join(p.Dir, "new.key")
+			assert.Equal(t, want, permissions(t, file), setup)
+			_, err := authseed.ReadKeyFile(file)
+			assert.NoError(t, err)
+		}
+	}
+}
+
+func TestKeygenAppendsAWholeLine(t *testing.T) {
+	t.Parallel()
+	key := authseed.Generate()
+	files := []string{key.Encode() + " # laptop", key.Encode(), key.Encode() + " # laptop\n", key.Encode() + "\n# the end"}
+	if runtime.GOOS == "linux" {
+		files = append(files, powerShell(t, key.Encode()+" # laptop"), powerShell(t, keyLines(key)))
+
+		settings := writeFile(t, "KEY=")
+		require.Zero(t, command(t, "keygen").after("exec >>'"+settings+"'").start().status())
+		assert.Regexp(t, `^KEY=nkxsecret1\w+\n$`, fileText(t, settings), "what is no key file gets the bare key")
+	}
+	for _, text := range files {
+		file := writeFile(t, text)
+		require.Zero(t, command(t, "keygen").after("exec >>'"+file+"'").start().status())
+		keys, err := authseed.ReadKeyFile(file)
+		require.NoError(t, err, text)
+		assert.Len(t, keys, 2, text)
+		assert.Equal(t, key, keys[0])
+	}
+}
+
+func TestKeysAddOnAFullDiskChangesNothing(t *testing.T) {
+	t.Parallel()
+	key, file := newKey(t)
+	assert.Equal(t, exitFailure, command(t, "keys", "add", file, "ann").after("ulimit -f 0").start().status())
+	assert.Equal(t, keyLines(key), fileText(t, file))
+	left, err := os.ReadDir(filepath.Dir(file))
+	require.NoError(t, err)
+	assert.Len(t, left, 1)
 }

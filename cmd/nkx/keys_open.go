@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/neuralkx/neuralkx/authseed"
+)
+
+func openKeyring(log *slog.Logger, name string) (*authseed.Keyring, error) {
+	return withKeyFile(log, name, authseed.OpenKeyring)
+}
+
+func readKeys(log *slog.Logger, name string) ([]authseed.Key, error) {
+	return withKeyFile(log, name, authseed.ReadKeyFile)
+}
+
+// withKeyFile calls read on a key file. It adds advice if the file is missing,
+// and a warning if others can read it.
+func withKeyFile[T any](log *slog.Logger, name string, read func(name string) (T, error)) (result T, err error) {
+	info, err := os.Stat(name)
+	if err != nil && !looksLikePath(name) {
+		return result, fmt.Errorf("cannot open the key file: %w (its name is not shown, as it may be a secret). "+
+			"Give the name of a file, never the key itself; `nkx keygen -o FILE` makes one", errors.Unwrap(err))
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return result, fmt.Errorf("there is no key file %s; copy it from the other end, or make one with `nkx keygen -o FILE`", name)
+	} else if err != nil {
+		return result, err
+	}
+	if result, err = read(name); err == nil {
+		warnIfShared(log, name, info)
+	}
+	return result, err
+}
+
+// looksLikePath reports whether the name of a missing file is safe to show. A
+// damaged key or a passphrase has no form by which to know it, so the doubt goes
+// the other way. Base64 can begin with a slash.
+func looksLikePath(name string) bool {
+	if filepath.Ext(name) == ".key" {
+		return true
+	}
+	dir := filepath.Dir(name)
+	_, err := os.Stat(dir)
+	return err == nil && dir != filepath.Dir(dir)
+}
+
+// warnIfShared does not refuse, since container secrets are such files.
+func warnIfShared(log *slog.Logger, name string, info fs.FileInfo) {
+	if shared(info) {
+		log.Warn("other users can read or change the key file", "file", name, "hint", "chmod 600 it")
+	}
+}
+
+// shared reports whether a file is open to more users than a key file should be.
+// Letting a group read is a common choice.
+func shared(info fs.FileInfo) bool {
+	return runtime.GOOS != "windows" && info.Mode().IsRegular() && info.Mode()&0o026 != 0
+}
