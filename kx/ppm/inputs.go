@@ -37,7 +37,7 @@ func NewInputs(p Params, seed [32]byte) (*Inputs, error) {
 		valid:  make(Bits, l.blocks),
 	}
 	if !l.sieved {
-		in.shuffler = newShuffler(p)
+		in.shuffler = newShuffler(p, in.kernel)
 	}
 	in.Restart(seed)
 	return in, nil
@@ -80,7 +80,7 @@ func (in *Inputs) At(t, i, j int) (pi, x int) {
 	rows, xs := block[:in.layout.rowsBytes], block[in.layout.rowsBytes:]
 	t, slot := t%blockRounds, i*in.layout.N+j
 	x = int(xs[8*slot+t/8] >> (t % 8) & 1)
-	if in.layout.sieved {
+	if in.narrow() {
 		return int(rows[slot*blockRounds+t]), x
 	}
 	return int(binary.LittleEndian.Uint16(rows[2*(slot*blockRounds+t):])), x
@@ -121,11 +121,14 @@ func (in *Inputs) generateRest() {
 		if l.sieved {
 			in.valid[in.ready] = ^in.kernel.sieve(rows, l.G)
 		} else {
-			in.shuffler.shuffle(in.kernel, rows)
+			in.shuffler.shuffle(rows)
 			in.valid[in.ready] = ^uint64(0)
 		}
 	}
 }
+
+// narrow reports whether an index has one byte, or else two.
+func (in *Inputs) narrow() bool { return in.layout.sieved || in.shuffler.narrow }
 
 // rows returns the draws of block b, or the indices that they have become.
 func (in *Inputs) rows(b int) []byte {

@@ -1,12 +1,14 @@
 package ppm
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/internal/testkit/guard"
 	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
@@ -101,20 +103,30 @@ func TestIndicesAreUniform(t *testing.T) {
 func TestScaleIsExact(t *testing.T) {
 	isatest.Each(t, func(t *testing.T) {
 		k := newInputs(t, Params{3, 1}, [32]byte{}).kernel
-		row := make([]byte, shuffleRowBytes)
-		row = guard.Clone(t, row)
+		const draws = 2 * blockRounds
+		rows := guard.Clone(t, make([]byte, 2*draws))
+		rejected := guard.Clone(t, make([]uint16, draws+listAhead))
 		for _, n := range []int{1, 255, 256, 3856, 4095} {
-			counts := make([]int, n)
-			for v := 0; v < 1<<16; v += blockRounds {
-				for at := range blockRounds {
-					row[2*at], row[2*at+1] = byte(v+at), byte(v>>8)
+			counts, least := make([]int, n), uint16(1<<16%n)
+			for v := 0; v < 1<<16; v += draws {
+				for at := range draws {
+					binary.LittleEndian.PutUint16(rows[2*at:], uint16(v+at))
 				}
-				rejected := Bits{k.scale(row, 1, n, 1<<16%n)}
-				for at := range blockRounds {
-					counts[int(row[2*at])+int(row[2*at+1])<<8-1] += 1 - rejected.At(at)
+				list := rejected[:k.scale(rows, []uint16{uint16(n), least, uint16(n), least}, rejected)]
+				for at := range draws {
+					if !slices.Contains(list, uint16(at)) {
+						counts[int(binary.LittleEndian.Uint16(rows[2*at:]))-at/blockRounds]++
+					}
 				}
 			}
 			assert.Equal(t, slices.Repeat([]int{1 << 16 / n}, n), counts)
+		}
+
+		// A draw of 0 is always rejected, so these rows fill the list.
+		clear(rows)
+		require.Equal(t, draws, k.scale(rows, []uint16{3, 1, 3, 1}, rejected))
+		for at, draw := range rejected[:draws] {
+			require.Equal(t, at, int(draw))
 		}
 	})
 }

@@ -12,15 +12,20 @@ type kernel struct {
 	// rounds in which one repeats.
 	sieve func(rows []byte, g int) (void uint64)
 
-	// scale turns each two-byte draw v of one row into base + v·n/65536, and
-	// returns the rounds in which v·n mod 65536 is below least.
-	scale func(row []byte, base, n, least int) (rejected uint64)
+	// scale turns each two-byte draw v of slot k into k + v·n/65536. Where
+	// v·n mod 65536 is below least, it puts the number of the draw into
+	// rejected, in order, and it returns how many those are. steps holds n and
+	// least for each slot. rejected has room for every draw and listAhead more.
+	scale func(rows []byte, steps, rejected []uint16) int
 	// trace, if there is one, does what shuffler.deal does, but in time
 	// quadratic in N.
 	trace func(rows []byte)
+	// traceNarrow, if there is one, is trace for G ≤ 256, at twice the speed.
+	// It leaves indices of one byte, in the first half of rows.
+	traceNarrow func(rows []byte)
 
-	// The gathers look up w = s[π] for each slot, in a table that tabulate
-	// wrote. The number is the bits of an index.
+	// gather8 and gather16 look up w = s[π] for each slot, in a table that
+	// tabulate wrote. They take indices of 8 and of 16 bits.
 	gather8, gather16 func(weights []uint64, rows, table []byte)
 	// packed is whether that table has a bit for each index, or else a byte.
 	packed bool
@@ -98,7 +103,22 @@ func sieveGo(rows []byte, g int) (void uint64) {
 	return void
 }
 
-func scaleGo(row []byte, base, n, least int) (rejected uint64) {
+// listAhead is how far past the last rejected draw a scale may write.
+const listAhead = 4
+
+func scaleGo(rows []byte, steps, rejected []uint16) (count int) {
+	for slot := range len(steps) / 2 {
+		rounds := scaleRow(rows[slot*shuffleRowBytes:], slot, int(steps[2*slot]), int(steps[2*slot+1]))
+		for ; rounds != 0; rounds &= rounds - 1 {
+			rejected[count] = uint16(slot*blockRounds + bits.TrailingZeros64(rounds))
+			count++
+		}
+	}
+	return count
+}
+
+// scaleRow returns the rounds whose draws are rejected.
+func scaleRow(row []byte, base, n, least int) (rejected uint64) {
 	const (
 		top  = 0x8000 * ones16
 		even = 0x0000ffff0000ffff

@@ -50,85 +50,12 @@ next:
 	VMOVQ        AX, X0
 	VPBROADCASTQ X0, Y0
 	VPCMPEQB     Y0, Y1, Y1
-	VPMOVMSKB    Y1, AX
 	VPCMPEQB     Y0, Y2, Y2
+	VPMOVMSKB    Y1, AX
 	VPMOVMSKB    Y2, CX
 	SHLQ         $0x20, CX
 	ORQ          CX, AX
 	MOVQ         AX, ret+32(FP)
-	VZEROUPPER
-	RET
-
-// func scaleAVX2(row []byte, base int, n int, least int) uint64
-// Requires: AVX, AVX2
-TEXT ·scaleAVX2(SB), NOSPLIT, $0-56
-	MOVQ         base+24(FP), AX
-	VMOVQ        AX, X0
-	VPBROADCASTW X0, Y0
-	MOVQ         n+32(FP), AX
-	VMOVQ        AX, X1
-	VPBROADCASTW X1, Y1
-	MOVQ         least+40(FP), AX
-	VMOVQ        AX, X2
-	VPBROADCASTW X2, Y2
-	MOVQ         $0x0001000100010001, AX
-	VMOVQ        AX, X3
-	VPBROADCASTQ X3, Y3
-	MOVQ         row_base+0(FP), AX
-	VMOVDQU      (AX), Y4
-	VMOVDQU      32(AX), Y5
-	VMOVDQU      64(AX), Y6
-	VMOVDQU      96(AX), Y7
-
-	// min(1, max(0, low + 1 - least)) is 1 where a draw is accepted.
-	VPMULLW  Y1, Y4, Y8
-	VPADDUSW Y3, Y8, Y8
-	VPSUBUSW Y2, Y8, Y8
-	VPMINUW  Y3, Y8, Y8
-	VPMULHUW Y1, Y4, Y4
-	VPADDW   Y0, Y4, Y4
-
-	// min(1, max(0, low + 1 - least)) is 1 where a draw is accepted.
-	VPMULLW  Y1, Y5, Y9
-	VPADDUSW Y3, Y9, Y9
-	VPSUBUSW Y2, Y9, Y9
-	VPMINUW  Y3, Y9, Y9
-	VPMULHUW Y1, Y5, Y5
-	VPADDW   Y0, Y5, Y5
-
-	// min(1, max(0, low + 1 - least)) is 1 where a draw is accepted.
-	VPMULLW  Y1, Y6, Y10
-	VPADDUSW Y3, Y10, Y10
-	VPSUBUSW Y2, Y10, Y10
-	VPMINUW  Y3, Y10, Y10
-	VPMULHUW Y1, Y6, Y6
-	VPADDW   Y0, Y6, Y6
-
-	// min(1, max(0, low + 1 - least)) is 1 where a draw is accepted.
-	VPMULLW      Y1, Y7, Y11
-	VPADDUSW     Y3, Y11, Y11
-	VPSUBUSW     Y2, Y11, Y11
-	VPMINUW      Y3, Y11, Y11
-	VPMULHUW     Y1, Y7, Y7
-	VPADDW       Y0, Y7, Y7
-	VMOVDQU      Y4, (AX)
-	VMOVDQU      Y5, 32(AX)
-	VMOVDQU      Y6, 64(AX)
-	VMOVDQU      Y7, 96(AX)
-	VPACKUSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VPACKUSWB    Y11, Y10, Y10
-	VPERMQ       $0xd8, Y10, Y10
-	MOVQ         $0x0000000000000000, AX
-	VMOVQ        AX, X0
-	VPBROADCASTQ X0, Y0
-	VPCMPEQB     Y0, Y8, Y8
-	VPMOVMSKB    Y8, AX
-	VPCMPEQB     Y0, Y10, Y10
-	VPMOVMSKB    Y10, CX
-	SHLQ         $0x20, CX
-	ORQ          CX, AX
-	MOVQ         AX, ret+48(FP)
 	VZEROUPPER
 	RET
 
@@ -219,8 +146,8 @@ row:
 	VPSHUFB   Y6, Y3, Y6
 	VPAND     Y6, Y9, Y9
 	VPCMPEQB  Y4, Y8, Y8
-	VPMOVMSKB Y8, BX
 	VPCMPEQB  Y4, Y9, Y9
+	VPMOVMSKB Y8, BX
 	VPMOVMSKB Y9, SI
 	SHLQ      $0x20, SI
 	ORQ       SI, BX
@@ -312,8 +239,8 @@ chunk:
 	VPSHUFB        Y8, Y4, Y8
 	VPAND          Y8, Y14, Y14
 	VPCMPEQB       Y5, Y11, Y11
-	VPMOVMSKB      Y11, DI
 	VPCMPEQB       Y5, Y14, Y14
+	VPMOVMSKB      Y11, DI
 	VPMOVMSKB      Y14, R8
 	SHLQ           $0x20, R8
 	ORQ            R8, DI
@@ -366,56 +293,6 @@ next:
 	VPCMPEQB     Z0, Z1, K1
 	KMOVQ        K1, AX
 	MOVQ         AX, ret+32(FP)
-	VZEROUPPER
-	RET
-
-// func scaleAVX512(row []byte, base int, n int, least int) uint64
-// Requires: AVX, AVX512BW, AVX512F
-TEXT ·scaleAVX512(SB), NOSPLIT, $0-56
-	MOVQ         base+24(FP), AX
-	VMOVQ        AX, X0
-	VPBROADCASTW X0, Z0
-	MOVQ         n+32(FP), AX
-	VMOVQ        AX, X1
-	VPBROADCASTW X1, Z1
-	MOVQ         least+40(FP), AX
-	VMOVQ        AX, X2
-	VPBROADCASTW X2, Z2
-	MOVQ         $0x0001000100010001, AX
-	VMOVQ        AX, X3
-	VPBROADCASTQ X3, Z3
-	MOVQ         row_base+0(FP), AX
-	VMOVDQU64    (AX), Z4
-	VMOVDQU64    64(AX), Z5
-
-	// min(1, max(0, low + 1 - least)) is 1 where a draw is accepted.
-	VPMULLW  Z1, Z4, Z6
-	VPADDUSW Z3, Z6, Z6
-	VPSUBUSW Z2, Z6, Z6
-	VPMINUW  Z3, Z6, Z6
-	VPMULHUW Z1, Z4, Z4
-	VPADDW   Z0, Z4, Z4
-
-	// min(1, max(0, low + 1 - least)) is 1 where a draw is accepted.
-	VPMULLW      Z1, Z5, Z7
-	VPADDUSW     Z3, Z7, Z7
-	VPSUBUSW     Z2, Z7, Z7
-	VPMINUW      Z3, Z7, Z7
-	VPMULHUW     Z1, Z5, Z5
-	VPADDW       Z0, Z5, Z5
-	VMOVDQU64    Z4, (AX)
-	VMOVDQU64    Z5, 64(AX)
-	MOVQ         $0x0705030106040200, AX
-	VMOVQ        AX, X0
-	VPMOVZXBQ    X0, Z0
-	VPACKUSWB    Z7, Z6, Z6
-	VPERMQ       Z6, Z0, Z6
-	MOVQ         $0x0000000000000000, AX
-	VMOVQ        AX, X0
-	VPBROADCASTQ X0, Z0
-	VPCMPEQB     Z0, Z6, K1
-	KMOVQ        K1, AX
-	MOVQ         AX, ret+48(FP)
 	VZEROUPPER
 	RET
 
@@ -568,6 +445,172 @@ chunk:
 	ADDQ            $0x00000080, SI
 	DECQ            BX
 	JNZ             row
+	VZEROUPPER
+	RET
+
+// func scaleAVX2(rows []byte, steps []uint16, rejected []uint16) int
+// Requires: AVX, AVX2, BMI, POPCNT
+TEXT ·scaleAVX2(SB), NOSPLIT, $0-80
+	MOVQ         rows_base+0(FP), AX
+	MOVQ         rows_len+8(FP), CX
+	ADDQ         AX, CX
+	MOVQ         steps_base+24(FP), DX
+	MOVQ         rejected_base+48(FP), BX
+	XORQ         SI, SI
+	XORQ         DI, DI
+	MOVQ         $0x0000000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0001000100010001, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+
+row:
+	VPBROADCASTW (DX), Y2
+	VPBROADCASTW 2(DX), Y3
+	VMOVDQU      (AX), Y4
+	VMOVDQU      32(AX), Y5
+	VMOVDQU      64(AX), Y6
+	VMOVDQU      96(AX), Y7
+	VPMULLW      Y2, Y4, Y8
+	VPMAXUW      Y3, Y8, Y9
+	VPCMPEQW     Y9, Y8, Y8
+	VPMULHUW     Y2, Y4, Y4
+	VPADDW       Y0, Y4, Y4
+	VPMULLW      Y2, Y5, Y9
+	VPMAXUW      Y3, Y9, Y10
+	VPCMPEQW     Y10, Y9, Y9
+	VPMULHUW     Y2, Y5, Y5
+	VPADDW       Y0, Y5, Y5
+	VPMULLW      Y2, Y6, Y10
+	VPMAXUW      Y3, Y10, Y11
+	VPCMPEQW     Y11, Y10, Y10
+	VPMULHUW     Y2, Y6, Y6
+	VPADDW       Y0, Y6, Y6
+	VPMULLW      Y2, Y7, Y11
+	VPMAXUW      Y3, Y11, Y3
+	VPCMPEQW     Y3, Y11, Y11
+	VPMULHUW     Y2, Y7, Y7
+	VPADDW       Y0, Y7, Y7
+	VMOVDQU      Y4, (AX)
+	VMOVDQU      Y5, 32(AX)
+	VMOVDQU      Y6, 64(AX)
+	VMOVDQU      Y7, 96(AX)
+	VPACKSSWB    Y9, Y8, Y8
+	VPERMQ       $0xd8, Y8, Y8
+	VPACKSSWB    Y11, Y10, Y10
+	VPERMQ       $0xd8, Y10, Y10
+	VPMOVMSKB    Y8, R8
+	VPMOVMSKB    Y10, R9
+	SHLQ         $0x20, R9
+	ORQ          R9, R8
+	NOTQ         R8
+	LEAQ         (BX)(SI*2), R9
+	POPCNTQ      R8, R10
+	ADDQ         R10, SI
+
+list:
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, (R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 2(R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 4(R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 6(R9)
+	BLSRQ  R8, R8
+	LEAQ   8(R9), R9
+	JNZ    list
+	VPADDW Y1, Y0, Y0
+	ADDQ   $0x40, DI
+	ADDQ   $0x04, DX
+	LEAQ   128(AX), AX
+	CMPQ   AX, CX
+	JNE    row
+	MOVQ   SI, ret+72(FP)
+	VZEROUPPER
+	RET
+
+// func traceNarrowAVX2(rows []byte)
+// Requires: AVX, AVX2
+TEXT ·traceNarrowAVX2(SB), NOSPLIT, $0-24
+	MOVQ rows_base+0(FP), AX
+	MOVQ rows_len+8(FP), CX
+	ADDQ AX, CX
+	MOVQ AX, DX
+	MOVQ AX, BX
+
+narrow:
+	VMOVDQU      (DX), Y0
+	VMOVDQU      32(DX), Y1
+	VMOVDQU      64(DX), Y2
+	VMOVDQU      96(DX), Y3
+	VPACKUSWB    Y1, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VMOVDQU      Y0, (BX)
+	VMOVDQU      Y2, 32(BX)
+	ADDQ         $0x40, BX
+	LEAQ         128(DX), DX
+	CMPQ         DX, CX
+	JNE          narrow
+	MOVQ         rows_len+8(FP), CX
+	SHRQ         $0x07, CX
+	VMOVQ        CX, X0
+	VPBROADCASTB X0, Y0
+	MOVQ         $0x0101010101010101, CX
+	VMOVQ        CX, X1
+	VPBROADCASTQ X1, Y1
+
+pair:
+	LEAQ      -64(BX), CX
+	SUBQ      $0x00000080, BX
+	VPSUBB    Y1, Y0, Y0
+	VPSUBB    Y1, Y0, Y0
+	VMOVDQU   (BX), Y2
+	VMOVDQU   32(BX), Y3
+	VMOVDQU   (CX), Y4
+	VMOVDQU   32(CX), Y5
+	VPCMPEQB  Y2, Y4, Y6
+	VPBLENDVB Y6, Y0, Y4, Y4
+	VPCMPEQB  Y3, Y5, Y6
+	VPBLENDVB Y6, Y0, Y5, Y5
+	MOVQ      BX, DX
+	VMOVDQU   Y0, Y6
+	CMPQ      DX, AX
+	JEQ       traced
+
+step:
+	SUBQ      $0x40, DX
+	VPSUBB    Y1, Y6, Y6
+	VMOVDQU   (DX), Y7
+	VMOVDQU   32(DX), Y8
+	VPCMPEQB  Y7, Y2, Y9
+	VPBLENDVB Y9, Y6, Y2, Y2
+	VPCMPEQB  Y8, Y3, Y9
+	VPBLENDVB Y9, Y6, Y3, Y3
+	VPCMPEQB  Y7, Y4, Y7
+	VPBLENDVB Y7, Y6, Y4, Y4
+	VPCMPEQB  Y8, Y5, Y7
+	VPBLENDVB Y7, Y6, Y5, Y5
+	CMPQ      DX, AX
+	JNE       step
+
+traced:
+	VMOVDQU Y2, (BX)
+	VMOVDQU Y3, 32(BX)
+	VMOVDQU Y4, (CX)
+	VMOVDQU Y5, 32(CX)
+	CMPQ    BX, AX
+	JNE     pair
 	VZEROUPPER
 	RET
 

@@ -118,7 +118,7 @@ func (m *Machine) Evaluate(in *Inputs) Outputs {
 	}
 	l, n := &in.layout, m.params.N
 	gather := m.kernel.gather16
-	if l.sieved {
+	if in.narrow() {
 		gather = m.kernel.gather8
 	}
 	// All blocks are looked up before any is counted, so that the counting does

@@ -2,7 +2,6 @@ package ppm
 
 import (
 	"encoding/binary"
-	"math/bits"
 
 	"github.com/neuralkx/neuralkx/authseed"
 )
@@ -17,16 +16,34 @@ const (
 // A shuffler draws π as the first 2N steps of a Fisher-Yates shuffle of the
 // indices: step k swaps place k with a target at or after it.
 type shuffler struct {
-	deck    []uint16 // in order, between rounds
-	targets []uint16 // of one round
+	kernel *kernel
+	narrow bool // whether it leaves indices of one byte, or else of two
+
+	steps    []uint16 // for each slot: how many targets it has, and the least accepted remainder
+	rejected []uint16 // the numbers of a block's rejected draws
+	deck     []uint16 // in order, between rounds
+	targets  []uint16 // of one round
 
 	spare  *authseed.Stream // replaces rejected draws
 	spares [256]byte
 	next   uint8 // in spares; wraps to 0 when they are used up
 }
 
-func newShuffler(p Params) *shuffler {
-	s := &shuffler{deck: make([]uint16, p.G), targets: make([]uint16, 2*p.N)}
+func newShuffler(p Params, k *kernel) *shuffler {
+	slots := 2 * p.N
+	s := &shuffler{
+		kernel:   k,
+		narrow:   p.G <= 256 && k.traceNarrow != nil,
+		steps:    make([]uint16, 2*slots),
+		rejected: make([]uint16, slots*blockRounds+listAhead),
+		deck:     make([]uint16, p.G),
+		targets:  make([]uint16, slots),
+	}
+	for slot := range slots {
+		// Without 65536 mod n of its values, a draw spreads evenly over n targets.
+		n := p.G - slot
+		s.steps[2*slot], s.steps[2*slot+1] = uint16(n), uint16(1<<16%n)
+	}
 	for i := range s.deck {
 		s.deck[i] = uint16(i)
 	}
@@ -35,25 +52,26 @@ func newShuffler(p Params) *shuffler {
 
 // reset drops all that came from the last seed, and takes spare draws from a new stream.
 func (s *shuffler) reset(spare *authseed.Stream) {
+	clear(s.rejected)
 	clear(s.targets)
 	clear(s.spares[:])
 	s.spare, s.next = spare, 0
 }
 
 // shuffle turns a block's draws into targets, and those into indices.
-func (s *shuffler) shuffle(k *kernel, rows []byte) {
-	for slot := range s.targets {
-		row, n := rows[slot*shuffleRowBytes:][:shuffleRowBytes], uint32(len(s.deck)-slot)
-		// Without this many of its values, a draw spreads evenly over n.
-		least := 1 << 16 % n
-		for rejected := k.scale(row, slot, int(n), int(least)); rejected != 0; rejected &= rejected - 1 {
-			t := bits.TrailingZeros64(rejected)
-			binary.LittleEndian.PutUint16(row[2*t:], uint16(slot)+s.redraw(n, least))
-		}
+func (s *shuffler) shuffle(rows []byte) {
+	k := s.kernel
+	for _, draw := range s.rejected[:k.scale(rows, s.steps, s.rejected)] {
+		slot := draw / blockRounds
+		target := slot + s.redraw(uint32(s.steps[2*slot]), uint32(s.steps[2*slot+1]))
+		binary.LittleEndian.PutUint16(rows[2*int(draw):], target)
 	}
-	if k.trace != nil && len(s.targets) <= maxTraceSlots {
+	switch {
+	case s.narrow:
+		k.traceNarrow(rows)
+	case k.trace != nil && len(s.targets) <= maxTraceSlots:
 		k.trace(rows)
-	} else {
+	default:
 		s.deal(rows)
 	}
 }

@@ -8,9 +8,6 @@ package ppm
 func sieveAVX2(rows []byte, size int) uint64
 
 //go:noescape
-func scaleAVX2(row []byte, base int, n int, least int) uint64
-
-//go:noescape
 func traceAVX2(rows []byte)
 
 //go:noescape
@@ -23,9 +20,6 @@ func gather16AVX2(weights []uint64, rows []byte, table []byte)
 func sieveAVX512(rows []byte, size int) uint64
 
 //go:noescape
-func scaleAVX512(row []byte, base int, n int, least int) uint64
-
-//go:noescape
 func traceAVX512(rows []byte)
 
 //go:noescape
@@ -33,5 +27,11 @@ func gather8AVX512(weights []uint64, rows []byte, table []byte)
 
 //go:noescape
 func gather16AVX512(weights []uint64, rows []byte, table []byte)
+
+//go:noescape
+func scaleAVX2(rows []byte, steps []uint16, rejected []uint16) int
+
+//go:noescape
+func traceNarrowAVX2(rows []byte)
 
 func extractBMI2(x uint64, mask uint64) uint64

@@ -81,11 +81,12 @@ func (s set) narrowOrder() Op {
 	return order
 }
 
-// narrow packs words, which must be below 256, into bytes.
-func (s set) narrow(words []vec, order Op) (bytes []vec) {
+// narrow packs words into bytes, in order. With VPACKUSWB they must be below
+// 256; with VPACKSSWB they keep their signs.
+func (s set) narrow(pack func(...Op), words []vec, order Op) (bytes []vec) {
 	for i := 0; i < len(words); i += 2 {
 		v := words[i]
-		VPACKUSWB(words[i+1], v, v)
+		pack(words[i+1], v, v)
 		if s.hasMasks() {
 			VPERMQ(v, order, v)
 		} else {
@@ -124,18 +125,23 @@ func (s set) moveWhereEqual(other Mem, src, dst vec) {
 
 // zeros returns a word with a bit set for each of a row's bytes that is zero.
 func (s set) zeros(bytes []vec, zero vec) reg.Register {
-	word := GP64()
 	if s.hasMasks() {
-		k := K()
+		word, k := GP64(), K()
 		VPCMPEQB(zero, bytes[0], k)
 		KMOVQ(k, word)
 		return word
 	}
-	high := GP64()
-	for i, half := range []reg.GPVirtual{word, high} {
-		VPCMPEQB(zero, bytes[i], bytes[i])
-		VPMOVMSKB(bytes[i], half.As32())
+	for _, v := range bytes {
+		VPCMPEQB(zero, v, v)
 	}
+	return s.signs(bytes)
+}
+
+// signs returns a word with the top bit of each of a row's bytes. It is AVX2.
+func (s set) signs(bytes []vec) reg.Register {
+	word, high := GP64(), GP64()
+	VPMOVMSKB(bytes[0], word.As32())
+	VPMOVMSKB(bytes[1], high.As32())
 	SHLQ(U8(32), high)
 	ORQ(high, word)
 	return word
