@@ -13,7 +13,7 @@ import (
 // for each entry. The other lines, the encoding and the kind of line ending stay
 // as they are. The file may be empty.
 //
-// The errors are those of [ReadEntries] and [Keyring.Add].
+// The errors are a [LineError], [ErrFileTooLarge] and those of [Keyring.Add].
 func AppendEntries(file []byte, entries ...Entry) ([]byte, error) {
 	return insert(file, entries, func(text string) int { return len(text) })
 }
@@ -40,7 +40,7 @@ func PrependEntries(file []byte, entries ...Entry) ([]byte, error) {
 // entries for which del returns true, and otherwise as it is. If no text would
 // be left, it leaves a blank line, which [Keyring.Reload] takes for an empty ring.
 //
-// The errors are those of [ReadEntries].
+// The errors are a [LineError] and [ErrFileTooLarge].
 func DeleteEntries(file []byte, del func(Entry) bool) ([]byte, error) {
 	d, err := parseDocument(file)
 	if err != nil {

@@ -45,9 +45,9 @@ func ReadKeys(r io.Reader) ([]Key, error) { return keysOf(readEntries(r, needKey
 // ReadKeyFile is [ReadKeys] on the named file. Its errors name the file.
 func ReadKeyFile(name string) ([]Key, error) { return keysOf(readFile(name, needKey)) }
 
-// ReadEntries is [ReadKeys] with each key's name. A file without a key is no
-// error here.
-func ReadEntries(r io.Reader) ([]Entry, error) { return readEntries(r, needNothing) }
+// ReadEntries is [ReadKeys] with each key's name. As for [Keyring.Reload], a file
+// with only comments or blank lines is no error, and one with no text is.
+func ReadEntries(r io.Reader) ([]Entry, error) { return readEntries(r, needText) }
 
 func keysOf(entries []Entry, err error) ([]Key, error) {
 	if err != nil {
@@ -64,8 +64,7 @@ func keysOf(entries []Entry, err error) ([]Key, error) {
 type need int
 
 const (
-	needNothing need = iota
-	needText
+	needText need = iota
 	needKey
 )
 
@@ -94,7 +93,7 @@ func readEntries(r io.Reader, least need) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if least == needKey && len(entries) == 0 || least == needText && text == "" {
+	if text == "" || least == needKey && len(entries) == 0 {
 		return nil, ErrNoKeys
 	}
 	return entries, nil

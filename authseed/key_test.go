@@ -93,6 +93,7 @@ func TestRefusalsNameTheCauseAndNotTheText(t *testing.T) {
 		base64.StdEncoding.EncodeToString(key.Bytes()[:16]): "16 bytes",
 		base64.RawStdEncoding.EncodeToString(key.Bytes()):   `closing "="`,
 		`"` + hexKey + `"`:                                  "quotation",
+		"\x1b[32m" + own:                                    "colour codes",
 		own[:60]:                                            "60 characters",
 		own[:20] + "aaaa" + own[24:]:                        "checksum",
 		"nkxsecret2" + own[10:]:                             "later release",

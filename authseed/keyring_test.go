@@ -190,7 +190,7 @@ func TestAConnectionAllocatesNothingInTheRing(t *testing.T) {
 }
 
 func TestLargeFileKeepsItsOrderAndLineNumbers(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 	var want []Entry
 	var text []string
 	for i := range 4000 {

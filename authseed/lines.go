@@ -12,9 +12,11 @@ import (
 const minPiece = 64 << 10
 
 // parseText returns the entries of a key file, in order. Deriving IDs and
-// checksums takes most of the time, so a large file is parsed in parallel.
+// checksums takes most of the time, so a large file is parsed in parallel, on half
+// of the processors: during a reload, handshakes need the rest.
 func parseText(text string) ([]Entry, error) {
-	pieces := split(text, max(minPiece, len(text)/runtime.GOMAXPROCS(0)))
+	workers := max(1, runtime.GOMAXPROCS(0)/2)
+	pieces := split(text, max(minPiece, len(text)/workers))
 	var wg sync.WaitGroup
 	for _, p := range pieces[1:] {
 		wg.Go(p.parse)
@@ -30,6 +32,9 @@ func parseText(text string) ([]Entry, error) {
 			return nil, &LineError{number, p.err}
 		}
 		entries = append(entries, p.entries)
+	}
+	if len(entries) == 1 {
+		return entries[0], nil
 	}
 	return slices.Concat(entries...), nil
 }

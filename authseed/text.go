@@ -126,6 +126,8 @@ func diagnose(text string) string {
 		return "it is empty"
 	case strings.ContainsAny(text, "\x00\ufffd"):
 		return "it is binary data, or text in mixed or unmarked encodings; save it as UTF-8"
+	case strings.Contains(text, "\x1b"):
+		return "it holds a terminal's colour codes; remove them"
 	case strings.ContainsRune(`"'“‘`, first):
 		return "it is in quotation marks; remove them"
 	case strings.Trim(text, "0123456789abcdefABCDEF") == "":

@@ -128,7 +128,7 @@ func keysListCommand() *cobra.Command {
 		Use:   "list FILE",
 		Short: "Check a key file, and print the ID and name of each key",
 		Long: `Check a key file, and print the ID of each key, in order, and its name if it has
-one. No secret is shown. A file without keys is no error.`,
+one. No secret is shown. It fails on the same files as a reload does.`,
 		Example: "  nkx keys list server.key",
 		Args:    argumentsNeeded(1, "one key file"),
 		RunE: func(_ *cobra.Command, args []string) error {
