@@ -1,183 +1,225 @@
 package conn
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
-	"sync"
-	"sync/atomic"
+	"syscall"
 	"time"
 )
 
-const (
-	// lingerTime bounds everything that Close sets going.
-	lingerTime = 4 * time.Second
+// waitInterval is how often Wait looks at the transport.
+const waitInterval = 200 * time.Millisecond
 
-	// maxDrainBytes is more than TCP has in flight, so a peer that sends more
-	// after our Close is not about to stop.
-	maxDrainBytes = 16 << 20
-
-	// inFlightBytes fit TCP's first window, so they have left when Write returns.
-	inFlightBytes = 4 << 10
-)
-
-// Close ends the stream, so that the peer reads [io.EOF] after all the data,
-// and frees blocked calls with [net.ErrClosed]. If it interrupts a Write, or
-// the connection has failed, the peer sees a cut stream instead.
+// CloseWrite ends the stream in one direction, and the peer can still reply.
 //
-// Close does not wait for the peer's answer. It waits only while the socket has
-// no room for the end of the stream, and reports it if none comes within 4
-// seconds; to wait longer, call CloseWrite first. The transport is closed once
-// the peer has closed too, and in any case after those 4 seconds. On a net.Pipe,
-// and after a Write has timed out, Close leaves even that wait to the background
-// and reports nothing.
-//
-// As with TCP, whatever the peer sends after this process has exited resets the
-// connection, and destroys data not yet delivered. To be sure that it arrived,
-// call CloseWrite and read until io.EOF.
-func (c *Conn) Close() error {
-	if !c.markClosed() {
-		return net.ErrClosed
-	}
-	l := newLinger(c.raw)
-	if !takeOver(&c.out.Mutex, c.raw.SetWriteDeadline) {
-		l.end()
-		return nil
-	}
-	if c.unfinished.Load() > 0 || c.out.err != nil || c.broken() != nil {
-		l.end()
-		return c.out.lost
-	}
-
-	drained := make(chan struct{})
-	drain := func() {
-		if takeOver(&c.in.Mutex, c.raw.SetReadDeadline) {
-			c.in.drain()
-		}
-		close(drained)
-		l.done()
-	}
-	if c.readEnd.Load() != nil {
-		drain() // nothing is left to wait for
-	} else {
-		go drain()
-	}
-
-	// A pipe has no room until the peer reads, and cannot outlive the process.
-	// A caller whose Write has timed out does not want to wait again.
-	if addr := c.raw.LocalAddr(); addr != nil && addr.Network() == "pipe" || len(c.out.unsent) > 0 && c.deadline.passed() {
-		sent := make(chan error, 1)
-		go func() { sent <- c.sendEnd(l) }()
-		return briefly(sent)
-	}
-	err := c.sendEnd(l)
-	if c.out.total > inFlightBytes {
-		briefly(drained) // should the process exit now, an End that has come is read
-	}
-	return err
-}
-
-// briefly waits for a goroutine long enough for it to do what needs no waiting.
-func briefly[T any](result <-chan T) (v T) {
-	select {
-	case v = <-result:
-	case <-time.After(time.Millisecond):
-	}
-	return v
-}
-
-// Abort closes the transport at once, without ending the stream: unless
-// CloseWrite came first, the peer reads [io.ErrUnexpectedEOF]. Use it when what
-// was sent is incomplete.
-func (c *Conn) Abort() error {
-	if !c.markClosed() {
-		return net.ErrClosed
-	}
-	return c.raw.Close()
-}
-
-func (c *Conn) markClosed() (first bool) {
+// If the stream is whole, the peer reads [io.EOF] after it. CloseWrite then waits
+// for the transport up to the write deadline; after a timeout, the end is still
+// sent. If a Write or a copy into c is under way, or has stopped short, the peer
+// gets what was written and then an error, and CloseWrite returns [ErrCut].
+func (c *Conn) CloseWrite() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return !c.closed.Swap(true)
-}
-
-// takeOver interrupts the call, if any, that holds one direction's lock. Later
-// calls see Conn.closed and touch nothing, so the direction is then ours. It
-// fails if the transport has no deadlines with which to interrupt.
-func takeOver(lock *sync.Mutex, setDeadline func(time.Time) error) bool {
-	if !lock.TryLock() {
-		if setDeadline(time.Unix(1, 0)) != nil {
-			return false
+	if !c.closed {
+		c.endStream()
+		c.sendOwed()
+	}
+	for {
+		switch {
+		case c.closed:
+			return net.ErrClosed
+		case c.failure != nil:
+			return c.failure
+		case c.out.ending == cut:
+			return ErrCut
+		case c.in.hasReceipt:
+			return c.checkReceipt() // nobody is left to read the end
+		case !c.sending():
+			return c.out.err
+		case c.out.holder == nobody || c.out.deadline.passed(c): // the first, if a deadline of the transport's own has passed
+			return os.ErrDeadlineExceeded
 		}
-		lock.Lock()
+		c.await(&c.out.deadline)
 	}
-	lock.Unlock()
-	_ = setDeadline(time.Time{}) // without deadlines, there is none to clear
-	return true
 }
 
-// sendEnd reports only what the peer could still have wanted.
-func (c *Conn) sendEnd(l *linger) error {
-	owedData := len(c.out.unsent) > 0
-	err := c.out.flush(c.raw)
-	if err == nil && !c.out.ended {
-		owedData = false
-		c.out.sealEnd()
-		err = c.out.flush(c.raw)
-	}
-	if err == nil {
-		l.done()
-		return nil
-	}
-	if expired := l.end(); expired {
-		return fmt.Errorf("neuralkx: the peer took no data for %v, and will see a cut stream: %w", lingerTime, os.ErrDeadlineExceeded)
-	} else if owedData {
+// Close ends the stream as CloseWrite does, tells the peer how much was read,
+// and frees blocked calls with [net.ErrClosed]. It returns [ErrUnread] if the
+// peer is known to have closed without reading everything.
+//
+// Close does not wait for the peer. It waits only while the transport has no
+// room for its last records, for at most 4 seconds and within the write deadline.
+// Sending then goes on in the background, and the transport stays open until the
+// data is safe from a reset. A process that exits cuts that short; to know that
+// the data was read, call [Conn.Shutdown] instead.
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.beginClose(false); err != nil {
 		return err
+	}
+	if c.sending() && !c.released {
+		limit := deadline{at: min(c.age()+lingerTime, cmp.Or(c.out.deadline.at, century))}
+		defer limit.stopTimer()
+		for c.sending() && !c.released && !limit.passed(c) {
+			c.await(&limit)
+		}
+	}
+	if c.in.hasReceipt {
+		return c.checkReceipt()
 	}
 	return nil
 }
 
-// drain reads up to the peer's End. Closing a TCP socket with anything unread,
-// or still to come, resets it, and that destroys our own data in flight.
-func (in *inbound) drain() {
-	for total := 0; total < maxDrainBytes; {
-		frame, err := in.await()
-		if err != nil {
-			break
+// Shutdown is Close, but then waits until the peer has closed too. It returns nil
+// only if the stream was whole and the peer's program has read every byte of it.
+// Otherwise the error matches [ErrUnread], [ErrCut], [ErrNoReceipt] or that of
+// the context. If the context ends first, c goes on as after Close.
+func (c *Conn) Shutdown(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.beginClose(true); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, c.wake)()
+	for !c.released && ctx.Err() == nil {
+		c.changed.Wait()
+	}
+	err := ctx.Err()
+	switch {
+	case c.in.hasReceipt:
+		if err = c.checkReceipt(); err == nil && c.out.ending == cut {
+			err = ErrCut
 		}
-		if in.opened == 0 {
-			in.open(frame, nil)
+	case c.released:
+		err = c.noReceipt()
+	}
+	c.linger.awaited = false
+	c.checkLinger()
+	return err
+}
+
+// Abort closes the transport at once, with no end of the stream and no receipt:
+// unless CloseWrite came first, the peer reads [io.ErrUnexpectedEOF]. After Close
+// or Shutdown it returns [net.ErrClosed], and still ends what they left running.
+func (c *Conn) Abort() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wasClosed := c.closed
+	c.closed = true
+	if err := c.fail(net.ErrClosed); !wasClosed {
+		return err
+	}
+	return net.ErrClosed
+}
+
+// Wait returns when the peer has closed, c has failed or is closed, or ctx ends.
+// It returns nil if the peer closed after reading all that was written so far,
+// and otherwise errors as Shutdown does.
+//
+// It takes no data, and may run beside Read and Write. It is for when no Read
+// would notice: after io.EOF, or while the program is held up elsewhere. It sees
+// the peer's close only once the data before that has been read, and a reset of a
+// bare socket at any time. It looks five times a second.
+func (c *Conn) Wait(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer context.AfterFunc(ctx, c.wake)()
+	c.heartbeats.watch(+1)
+	defer c.heartbeats.watch(-1)
+	var next deadline
+	defer next.stopTimer()
+	for starved := false; ; c.await(&next) {
+		if !c.closed && (next.at == 0 || next.passed(c)) {
+			next.at = c.age() + waitInterval
+			if starved = c.poll(); !starved {
+				c.lookForReset()
+			}
 		}
-		in.take(in.opened)
-		total += len(frame)
-	}
-	in.fail(net.ErrClosed)
-}
-
-// A linger closes the transport when both directions are done, or time is up.
-type linger struct {
-	raw   net.Conn
-	timer *time.Timer
-	parts atomic.Int32
-}
-
-func newLinger(raw net.Conn) *linger {
-	l := &linger{raw: raw, timer: time.AfterFunc(lingerTime, func() { raw.Close() })}
-	l.parts.Store(2)
-	return l
-}
-
-func (l *linger) done() {
-	if l.parts.Add(-1) == 0 {
-		l.end()
+		switch {
+		case c.closed:
+			return net.ErrClosed
+		case c.in.hasReceipt:
+			return c.checkReceipt()
+		case c.failure != nil:
+			return c.noReceipt()
+		case c.out.err != nil && (starved || !errors.Is(c.out.err, syscall.EPIPE)):
+			// After EPIPE the peer's system had sent all it had, so its receipt may be among the unread bytes.
+			return c.noReceipt()
+		case ctx.Err() != nil:
+			return ctx.Err()
+		}
 	}
 }
 
-func (l *linger) end() (expired bool) {
-	if !l.timer.Stop() {
-		return true
+// lookForReset notes an error of the socket that unread data is hiding.
+func (c *Conn) lookForReset() {
+	if !c.socket.Valid() || c.out.err != nil {
+		return
 	}
-	l.raw.Close()
-	return false
+	if err := c.socket.TakeError(); err != nil {
+		c.out.err = c.opError("read", errTransport, err)
+	}
+}
+
+// checkReceipt compares the peer's receipt with what was written.
+func (c *Conn) checkReceipt() error {
+	if c.in.receipt < c.out.count {
+		return fmt.Errorf("%w: it read %d of %d bytes", ErrUnread, c.in.receipt, c.out.count)
+	}
+	return nil
+}
+
+func (c *Conn) noReceipt() error {
+	if cause := cmp.Or(c.failure, c.out.err); cause != nil {
+		return fmt.Errorf("%w: %w", ErrNoReceipt, cause)
+	}
+	return ErrNoReceipt
+}
+
+// fail ends both directions with err, and closes the transport without delay.
+// It returns the error of that closing, and lets go of c.mu during it.
+func (c *Conn) fail(err error) error {
+	if !c.released {
+		c.failure = err
+	}
+	return c.release(abort)
+}
+
+// release closes the transport with the given function, once.
+func (c *Conn) release(closeTransport func(net.Conn) error) (err error) {
+	c.changed.Broadcast()
+	if c.released {
+		return nil
+	}
+	c.released = true
+	c.in.deadline.stopTimer()
+	c.out.deadline.stopTimer()
+	c.heartbeats.stop()
+	c.linger.stop()
+	c.unlocked(func() {
+		if c.keyring != nil {
+			c.keyring.Release(c.state.KeyID, (*keyHolder)(c))
+		}
+		err = closeTransport(c.raw)
+	})
+	return err
+}
+
+// abort closes a transport whose own Close might wait to say goodbye, as that of
+// a Conn or a tls.Conn does.
+func abort(raw net.Conn) error {
+	switch layer := raw.(type) {
+	case interface{ Abort() error }:
+		return layer.Abort()
+	case interface{ NetConn() net.Conn }:
+		if beneath := layer.NetConn(); beneath != nil && beneath != raw {
+			defer raw.Close()
+			return abort(beneath)
+		}
+	}
+	return raw.Close()
 }

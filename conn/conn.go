@@ -11,15 +11,15 @@
 package conn
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"net"
 	"sync"
-	"sync/atomic"
+	"time"
 
+	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/internal/record"
+	"github.com/neuralkx/neuralkx/internal/socket"
 	"github.com/neuralkx/neuralkx/kdf"
 )
 
@@ -27,96 +27,101 @@ import (
 // goroutines at once. A timeout is recoverable, in both directions; every other
 // error is final.
 type Conn struct {
-	raw      net.Conn
-	state    State
-	exporter *kdf.Secret
+	// These never change.
+	raw        net.Conn
+	socket     socket.Socket // valid if raw is a bare socket; if not, reading goes through a relay
+	state      State
+	exporter   kdf.Secret
+	start      time.Time         // every other time is kept as an age since this one
+	keyring    *authseed.Keyring // nil unless the key can be revoked
+	heartbeats *heartbeats       // nil unless both ends set an interval
 
-	in  inbound
-	out outbound
-
-	closed  atomic.Bool           // set under mu
-	readEnd atomic.Pointer[error] // in.err, for those without its lock
-
-	// unfinished counts the Writes under way and those that Close has failed, so
-	// that End never follows half of one.
-	unfinished atomic.Int32
-
-	// mu orders changes of deadline and closing. It is never held during I/O.
+	// mu guards the rest, but for the fields of in and out that their turns guard.
+	// Unexported methods need it unless they say otherwise. It is never held
+	// while the transport may block: all waiting is on changed.
 	mu       sync.Mutex
-	deadline writeDeadline
+	changed  sync.Cond
+	in       inbound
+	out      outbound
+	renewal  handshake.Renewal
+	closed   bool    // the program has called Close, Shutdown or Abort
+	released bool    // the transport is closed, or about to be
+	failure  error   // what ended both directions, if anything did
+	linger   *linger // from Close or Shutdown on
 }
 
 var _ net.Conn = (*Conn)(nil)
 
-// Upgrade runs the handshake on raw, which must be a reliable byte stream, and
-// takes it over: raw is closed on failure, and otherwise with the Conn.
-//
-// The context and [Config.HandshakeTimeout] bound the handshake alone. Upgrade
-// sets no deadline on raw.
-func Upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config) (*Conn, error) {
-	if raw == nil {
-		return nil, fmt.Errorf("%w: the transport is nil", ErrConfig)
+// newConn takes over raw and the secrets of its handshake. The peer's records
+// begin with early.
+func newConn(raw net.Conn, result *handshake.Result, early []byte) (*Conn, error) {
+	defer func() { *result = handshake.Result{} }()
+	c := &Conn{
+		raw:      raw,
+		socket:   socket.Of(raw),
+		state:    result.State,
+		exporter: result.Exporter,
+		start:    time.Now(),
+		keyring:  result.Keyring,
+		renewal:  result.Renewal,
 	}
-	var env handshake.Env
-	if role == Client && cfg != nil && cfg.SessionCache != nil && raw.RemoteAddr() != nil {
-		env.Address = raw.RemoteAddr().String()
-	}
-	return upgrade(ctx, raw, role, cfg, env)
-}
-
-// Dial connects to addr and runs a client's handshake. The network is "tcp",
-// "tcp4", "tcp6" or "unix". [Config.HandshakeTimeout] bounds the connecting,
-// and then the handshake.
-func Dial(ctx context.Context, network, addr string, cfg *Config) (*Conn, error) {
-	if err := cmp.Or(checkNetwork(network), cfg.Check(Client)); err != nil {
-		return nil, err
-	}
-	dialer := net.Dialer{Timeout: cmp.Or(cfg.HandshakeTimeout, handshake.DefaultTimeout)}
-	raw, err := dialer.DialContext(ctx, network, addr)
-	if err != nil {
-		return nil, err
-	}
-	return upgrade(ctx, raw, Client, cfg, handshake.Env{Address: addr})
-}
-
-func checkNetwork(network string) error {
-	switch network {
-	case "tcp", "tcp4", "tcp6", "unix":
-		return nil
-	}
-	return fmt.Errorf("%w: network %q is not tcp, tcp4, tcp6 or unix", ErrConfig, network)
-}
-
-func upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config, env handshake.Env) (*Conn, error) {
-	m, err := handshake.New(role, cfg, env)
-	if err != nil {
-		raw.Close()
-		return nil, err
-	}
-	result, rest, err := m.Run(ctx, raw)
-	if err != nil {
-		return nil, err
-	}
-	c := &Conn{raw: raw, state: result.State, exporter: new(result.Exporter)}
-	c.in.frames = record.NewReader(raw, rest)
+	c.changed.L = &c.mu
 	c.in.key = record.NewKey(c.state.Cipher, result.Receive)
 	c.out.key = record.NewKey(c.state.Cipher, result.Send)
-	*result = handshake.Result{}
+	if c.socket.Valid() {
+		c.in.frames.Init(raw, early)
+	} else {
+		c.in.frames.Init(newRelay(c), early)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.keyring != nil && !c.keyring.Hold(c.state.KeyID, (*keyHolder)(c)) {
+		c.fail(ErrRevoked)
+		return nil, ErrRevoked
+	}
+	if result.Heartbeat != 0 {
+		c.startHeartbeats(result.Heartbeat, result.PeerHeartbeat)
+	}
 	return c, nil
 }
 
-// State returns what the handshake settled, such as the peer's key.
-func (c *Conn) State() State { return c.state }
+// age needs no lock.
+func (c *Conn) age() time.Duration { return time.Since(c.start) }
+
+// unlocked runs f without c.mu.
+func (c *Conn) unlocked(f func()) {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	f()
+}
+
+// wake makes every waiting call look again. It takes c.mu itself.
+func (c *Conn) wake() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.changed.Broadcast()
+}
+
+// State returns what the handshake settled, such as the peer's key, and how
+// often the keys have been renewed since.
+func (c *Conn) State() State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	state := c.state
+	state.Renewals = c.renewal.Completed()
+	return state
+}
 
 // ExportKeyingMaterial returns n secret bytes, at most 8,160, that are the same
 // at both ends and differ for every connection, label, context and length. A
-// nil context is an empty one.
+// nil context is an empty one. Renewals do not change them.
 func (c *Conn) ExportKeyingMaterial(label string, context []byte, n int) ([]byte, error) {
 	return c.exporter.Export(label, context, n)
 }
 
-// NetConn returns the transport, for setting socket options. Writing it breaks
-// the channel, and so does reading it before Read has returned io.EOF.
+// NetConn returns the transport, for setting socket options. Reading, writing
+// or half-closing it breaks the channel.
 func (c *Conn) NetConn() net.Conn { return c.raw }
 
 // LocalAddr returns the transport's local address.

@@ -3,97 +3,125 @@ package conn
 import (
 	"cmp"
 	"net"
-	"sync/atomic"
 	"time"
 )
 
-// epoch lets an int64 hold a time on the monotonic clock.
-var epoch = time.Now()
+const (
+	// century is as good as never, and cannot overflow.
+	century = 100 * 365 * 24 * time.Hour
 
-// century is as good as never, and cannot overflow.
-const century = 100 * 365 * 24 * time.Hour
+	// A transport has failed for good if it reports maxFalseTimeouts timeouts in
+	// a row that no deadline explains, each within instant and with no progress.
+	maxFalseTimeouts = 8
+	instant          = time.Millisecond
+)
 
-// A writeDeadline mirrors the transport's, so that nothing is sealed past it,
-// and so that records which it held up are sent when it moves.
-type writeDeadline struct {
-	at      atomic.Int64 // nanoseconds after epoch; 0 for none
-	changes atomic.Uint64
-	stalled atomic.Bool // records are owed, and nobody is sending them
+// longAgo is a deadline that interrupts the transport at once.
+var longAgo = time.Unix(1, 0)
+
+// A deadline is that of one direction, as the program set it. Conn.mu guards it.
+type deadline struct {
+	at            time.Duration // as an age of the connection; 0 for none
+	timer         *time.Timer   // made for the first call that has to wait on Conn.changed
+	changes       uint32
+	known         bool // the program has set it, so it replaces any that was set on the transport itself
+	falseTimeouts uint8
 }
 
-// set needs Conn.mu.
-func (d *writeDeadline) set(t time.Time) {
-	var at time.Duration
-	if !t.IsZero() {
+func (d *deadline) set(c *Conn, t time.Time) {
+	if d.at = 0; !t.IsZero() {
 		// By way of now, since t may be on the wall clock, which can be set.
 		now := time.Now()
-		at = cmp.Or(now.Sub(epoch)+min(max(t.Sub(now), 0), century), -1)
+		d.at = cmp.Or(now.Sub(c.start)+min(max(t.Sub(now), 0), century), -1)
 	}
-	d.at.Store(int64(at))
-	d.changes.Add(1)
+	d.known = true
+	d.changes++
+	d.stopTimer()
+	c.changed.Broadcast()
 }
 
-func (d *writeDeadline) passed() bool {
-	at := d.at.Load()
-	return at != 0 && int64(time.Since(epoch)) >= at
+func (d *deadline) passed(c *Conn) bool { return d.at != 0 && c.age() >= d.at }
+
+func (d *deadline) time(c *Conn) time.Time {
+	if d.at == 0 {
+		return time.Time{}
+	}
+	return c.start.Add(d.at)
+}
+
+func (d *deadline) stopTimer() {
+	if d.timer != nil {
+		d.timer.Stop()
+	}
+}
+
+// await waits for any change of c, or until d passes.
+func (c *Conn) await(d *deadline) {
+	switch {
+	case d.at == 0:
+	case d.timer == nil:
+		d.timer = time.AfterFunc(d.at-c.age(), c.wake)
+	default:
+		d.timer.Reset(d.at - c.age())
+	}
+	c.changed.Wait()
+}
+
+// recoverable reports whether a call of the transport, begun at the given age,
+// has met a timeout after which it still works. Some transports repeat a timeout
+// for ever; suspect says that the call moved no byte, and that no deadline is
+// known to have passed during it.
+func (c *Conn) recoverable(d *deadline, err error, begun time.Duration, suspect bool) bool {
+	timeout := err != nil && isDeadline(err)
+	if timeout && suspect && (d.known || c.closed) && c.age()-begun < instant {
+		d.falseTimeouts++
+	} else {
+		d.falseTimeouts = 0
+	}
+	return timeout && d.falseTimeouts < maxFalseTimeouts
 }
 
 // SetDeadline sets both the read and the write deadline.
 func (c *Conn) SetDeadline(t time.Time) error {
-	return c.setWriteDeadline(t, c.raw.SetDeadline)
+	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
 // SetReadDeadline sets the deadline of present and future reads. One that times
-// out loses nothing.
+// out loses nothing. It works even if the transport has no deadlines.
 func (c *Conn) SetReadDeadline(t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed.Load() {
+	switch {
+	case c.closed:
 		return net.ErrClosed
+	case c.released: // Read will say why
+	case c.socket.Valid():
+		if err := c.raw.SetReadDeadline(t); err != nil {
+			return err
+		}
+	case !c.in.deadline.known:
+		_ = c.raw.SetReadDeadline(time.Time{}) // from now on the relay keeps the deadline
 	}
-	return c.raw.SetReadDeadline(t)
+	c.in.deadline.set(c, t)
+	return nil
 }
 
 // SetWriteDeadline sets the deadline of present and future writes. See
 // [Conn.Write] for one that times out.
 func (c *Conn) SetWriteDeadline(t time.Time) error {
-	return c.setWriteDeadline(t, c.raw.SetWriteDeadline)
-}
-
-func (c *Conn) setWriteDeadline(t time.Time, set func(time.Time) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed.Load() {
+	switch {
+	case c.closed:
 		return net.ErrClosed
-	}
-	if err := set(t); err != nil {
-		return err
-	}
-	c.deadline.set(t)
-	c.resume()
-	return nil
-}
-
-// resume sends stalled records in the background, if the deadline now allows.
-func (c *Conn) resume() {
-	if c.deadline.stalled.Load() && !c.deadline.passed() && c.deadline.stalled.Swap(false) {
-		go c.sendStalled()
-	}
-}
-
-func (c *Conn) sendStalled() {
-	c.out.Lock()
-	defer c.out.Unlock()
-	if c.closed.Load() || len(c.out.unsent) == 0 {
-		return
-	}
-	changes, owed := c.deadline.changes.Load(), len(c.out.unsent)
-	if c.out.flush(c.raw); len(c.out.unsent) > 0 {
-		// Retrying only after progress or a change keeps this from spinning.
-		c.deadline.stalled.Store(true)
-		if len(c.out.unsent) < owed || c.deadline.changes.Load() != changes {
-			c.resume()
+	case c.released: // Write will say why
+	case c.out.holder == background: // the sender passes it on when it is done
+	default:
+		if err := c.raw.SetWriteDeadline(t); err != nil {
+			return err
 		}
 	}
-	c.out.lost = c.out.err
+	c.out.deadline.set(c, t)
+	c.sendOwed()
+	return nil
 }

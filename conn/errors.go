@@ -1,8 +1,12 @@
 package conn
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net"
+	"os"
 	"syscall"
 
 	"github.com/neuralkx/neuralkx/handshake"
@@ -18,6 +22,8 @@ var (
 	ErrAuthentication = handshake.ErrAuthentication // a wrong or unknown key, or altered bytes
 	ErrUnknownKey     = handshake.ErrUnknownKey     // for GetKey, and in a server's ErrAuthentication
 	ErrServerName     = handshake.ErrServerName     // the server names differ
+	ErrBinding        = handshake.ErrBinding        // the bindings differ
+	ErrRevoked        = handshake.ErrRevoked        // the key left the Keyring; also ends an open connection
 	ErrHybrid         = handshake.ErrHybrid         // the server needs a stronger mode
 	ErrNoCipher       = handshake.ErrNoCipher       // none in common
 	ErrNoAgreement    = handshake.ErrNoAgreement    // none in common
@@ -34,16 +40,53 @@ var (
 	// ErrRecord reports a record that was altered, is out of order or breaks
 	// the protocol. It ends the connection in both directions.
 	ErrRecord = errors.New("neuralkx: invalid record")
+	// ErrSilent reports a peer whose heartbeats have stopped. It ends the
+	// connection in both directions.
+	ErrSilent = errors.New("neuralkx: the peer has gone silent")
 	// ErrWriteClosed reports a Write after CloseWrite.
 	ErrWriteClosed = errors.New("neuralkx: write after CloseWrite")
+	// ErrPeerClosed reports a Write to a peer that has closed, and so reads no
+	// more. Like TCP's error for that, it also matches syscall.EPIPE.
+	ErrPeerClosed = fmt.Errorf("neuralkx: the peer has closed: %w", syscall.EPIPE)
+	// ErrCut reports that this end has cut its stream, which was not whole: a
+	// Write or a copy was under way, or had stopped short.
+	ErrCut = errors.New("neuralkx: the stream was cut, since a write or a copy into it did not finish")
+	// ErrUnread reports a peer that closed without reading all that was written.
+	ErrUnread = errors.New("neuralkx: the peer closed without reading everything")
+	// ErrNoReceipt reports a peer that went without saying how much it had read.
+	ErrNoReceipt = errors.New("neuralkx: the peer gave no receipt")
 	// ErrExportLength reports a length that ExportKeyingMaterial cannot give.
 	ErrExportLength = kdf.ErrExportLength
 )
 
+// errPeerCut is what Read gives after the peer's Cut.
+var errPeerCut = fmt.Errorf("neuralkx: the peer cut its stream: %w", io.ErrUnexpectedEOF)
+
 // isDeadline reports whether err is a passed deadline, after which a transport
-// still works. A peer that TCP has given up on also counts as a net.Error
-// timeout, but is gone.
+// still works. Two other errors call themselves timeouts: that of a peer whom
+// TCP has given up on, and that of a tls.Conn which one has broken for good.
 func isDeadline(err error) bool {
-	e, ok := errors.AsType[net.Error](err)
-	return ok && e.Timeout() && !errors.Is(err, syscall.ETIMEDOUT)
+	e, ok := errors.AsType[interface {
+		error
+		Timeout() bool
+		Temporary() bool
+	}](err)
+	return ok && e.Timeout() && e.Temporary() && !errors.Is(err, syscall.ETIMEDOUT)
 }
+
+// opError wraps a final error, with the addresses. The result is no timeout even
+// if its cause claims to be one, so that a loop that retries timeouts stops.
+func (c *Conn) opError(op string, class, cause error) error {
+	if inner, ok := cause.(*net.OpError); ok {
+		cause = inner.Err // its addresses would be said twice
+	}
+	if errors.Is(cause, os.ErrDeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded) || isDeadline(cause) {
+		cause = errors.New(cause.Error())
+	}
+	e := &net.OpError{Op: op, Net: "neuralkx", Source: c.LocalAddr(), Addr: c.RemoteAddr()}
+	e.Err = fmt.Errorf("%w: %w", class, cause)
+	return e
+}
+
+// errTransport is the class of an error in writing.
+var errTransport = errors.New("the transport failed")

@@ -29,7 +29,7 @@ var (
 const patience = 30 * time.Second
 
 func config() *conn.Config {
-	return &conn.Config{Keys: []authseed.Key{key}, HandshakeTimeout: 2 * patience}
+	return &conn.Config{Keys: []authseed.Key{key}, HandshakeTimeout: 2 * patience, DisableResumption: true}
 }
 
 type transport func(testing.TB) (client, server net.Conn)

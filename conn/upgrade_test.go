@@ -30,7 +30,7 @@ func TestNettest(t *testing.T) {
 	eachTransport(t, func(t *testing.T, over transport) {
 		nettest.TestConn(t, func() (a, b net.Conn, stop func(), err error) {
 			a, b = connect(t, over)
-			return a, b, func() { a.Close(); b.Close() }, nil
+			return a, b, func() { a.(*conn.Conn).Abort(); b.(*conn.Conn).Abort() }, nil
 		})
 	})
 }
@@ -242,7 +242,7 @@ func TestBadArguments(t *testing.T) {
 func TestDialResumes(t *testing.T) {
 	for network, addr := range map[string]string{"tcp": "127.0.0.1:0", "unix": filepath.Join(t.TempDir(), "s")} {
 		cfg := config()
-		cfg.SessionCache = conn.NewSessionCache(0)
+		cfg.DisableResumption = false
 		l, err := conn.Listen(network, addr, cfg)
 		require.NoError(t, err)
 		defer l.Close()

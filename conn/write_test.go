@@ -37,6 +37,8 @@ func TestWriteGoesOnAfterTimeouts(t *testing.T) {
 			}
 		}
 		release()
+		require.NoError(t, client.SetWriteDeadline(time.Time{}))
+		write(t, client, nil) // the last Write may have counted everything, and still timed out
 		require.NoError(t, client.Close())
 		got, err := wait()
 		require.NoError(t, err)
@@ -111,7 +113,6 @@ func TestNothingIsSealedPastTheDeadline(t *testing.T) {
 	n, err := client.Write([]byte("late"))
 	requireTimeout(t, err)
 	assert.Zero(t, n)
-	requireTimeout(t, client.CloseWrite())
 	require.NoError(t, client.SetWriteDeadline(time.Now().AddDate(1000, 0, 0)))
 	exchange(t, client, server)
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/neuralkx/neuralkx/kx"
 )
 
+// noAgreement is the name of kx.None, with which the agreement's stage is left out.
+const noAgreement = "none"
+
 // The body of an alert.
 const (
 	alertFailed = 1
@@ -15,38 +18,38 @@ const (
 
 // An agreement runs a plug-in, and holds it and the peer to its limits.
 type agreement struct {
-	exchange kx.Exchange // nil unless running
+	exchange kx.Exchange
 	limits   kx.Limits
 	messages int // of both sides
 }
 
-func (m *Machine) startAgreement(a kx.KeyAgreement, role kx.Role) error {
-	exchange, err := a.Start(role, m.keys.Seed, m.env.Rand)
+func (p *party) startAgreement(a kx.KeyAgreement, role kx.Role) error {
+	exchange, err := a.Start(role, p.keys.Seed, p.env.Rand)
 	if err == nil && exchange == nil {
 		err = errors.New("it did not start")
 	}
 	if err != nil {
-		return m.alert(err)
+		return p.alert(err)
 	}
-	m.agreement = agreement{exchange: exchange, limits: kx.LimitsOf(a)}
-	m.maxMessageBytes = m.agreement.limits.MessageBytes
+	p.agreement = agreement{exchange: exchange, limits: kx.LimitsOf(a)}
+	p.expectRecords(p.agreement.limits.MessageBytes)
 	return nil
 }
 
 // agree gives the agreement the peer's message, nil to open it, and sends its
-// reply. Once the secret stands, so does m.master.
-func (m *Machine) agree(in []byte) error {
-	out, secret, err := m.agreement.next(in)
+// reply. It reports whether the secret now stands.
+func (p *party) agree(in []byte) (done bool, err error) {
+	out, secret, err := p.agreement.next(in)
 	if err != nil {
-		return m.alert(err)
+		return false, p.alert(err)
 	}
 	if len(out) != 0 {
-		m.send(msgAgreement, out)
+		p.send(msgAgreement, out)
 	}
 	if secret != nil {
-		m.endAgreement(secret)
+		p.endAgreement(secret)
 	}
-	return nil
+	return secret != nil, nil
 }
 
 func (a *agreement) next(in []byte) (out, secret []byte, err error) {
@@ -78,26 +81,26 @@ func (a *agreement) count(message []byte) error {
 	return nil
 }
 
-// endAgreement moves the key schedule on, with the agreement's secret or the
-// resumed one.
-func (m *Machine) endAgreement(secret []byte) {
-	transcript := m.transcript.Sum()
-	m.master = m.keys.Master(secret, transcript)
-	if m.wantsTicket {
-		m.resumption = new(m.master.Resumption(transcript))
+// endAgreement moves the key schedule on, with the agreement's secret, the resumed
+// one, or none.
+func (p *party) endAgreement(secret []byte) {
+	transcript := p.transcript.Sum()
+	p.master = p.keys.Master(secret, transcript)
+	if p.ticketed {
+		p.resumption = p.master.Resumption(transcript)
 	}
-	m.agreement.exchange = nil
+	p.agreement.exchange = nil
 }
 
 // alert tells the peer that the agreement failed, and returns the error.
-func (m *Machine) alert(cause error) error {
+func (p *party) alert(cause error) error {
 	code := byte(alertFailed)
 	if errors.Is(cause, kx.ErrNoSync) {
 		code = alertNoSync
 	}
-	m.outbox = m.outbox[:0]
-	m.send(msgAlert, []byte{code})
-	return fmt.Errorf("%w: %s: %w", ErrAgreement, m.state.Agreement, cause)
+	p.dropMessages()
+	p.send(msgAlert, []byte{code})
+	return fmt.Errorf("%w: %s: %w", ErrAgreement, p.state.Agreement, cause)
 }
 
 func readAlert(body []byte) error {

@@ -1,128 +1,278 @@
 package handshake
 
 import (
+	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 
+	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/internal/record"
 	"github.com/neuralkx/neuralkx/kdf"
 	"github.com/neuralkx/neuralkx/kx"
 )
 
-func (m *Machine) writeClientHello() error {
-	key := m.cfg.Keys[0]
-	m.early = kdf.NewEarly(key.Bytes())
-	m.state.KeyID, m.state.Hybrid, m.share = key.ID(), m.cfg.Hybrid, &keyShare{mode: m.cfg.Hybrid}
-	m.wantsTicket = m.cfg.SessionCache != nil && m.cfg.Hybrid != InsecureNeuralOnly
+// A clientStep is what the client does with its next frame.
+type clientStep uint8
 
-	hello := clientHello{
-		version:     version,
-		keyID:       key.ID(),
-		ciphers:     m.cfg.ciphers(),
-		agreements:  m.cfg.agreementNames(),
-		hybrid:      m.cfg.Hybrid,
-		wantsTicket: m.wantsTicket,
-	}
-	err := fillRandom(m.env.Rand, hello.random[:])
-	if err != nil {
-		return err
-	}
-	hello.nameTag = m.early.NameTag(hello.random[:], m.cfg.ServerName)
-	if hello.share, err = m.share.offer(m.env.Rand); err != nil {
-		return err
-	}
-	if m.session = m.loadSession(); m.session != nil {
-		hello.ticket = []byte(m.session.ticket)
-	}
+const (
+	makeShare clientStep = iota // this and the next take no frame
+	sendClientHello
+	awaitServerHello
+	awaitChoice
+	awaitServerMessage // of the agreement
+	awaitServerFinished
+)
 
-	m.flight = hello.frame()
-	bound := len(m.flight) - kdf.Size
-	m.transcript.Add(m.flight[:bound])
-	binder := m.early.Binder(m.transcript.Sum())
-	copy(m.flight[bound:], binder[:])
-	m.transcript.Add(binder[:])
-	m.state.Flights++
-	return nil
+// A client is that role's side of a handshake.
+type client struct {
+	party
+	step   clientStep
+	random [randomBytes]byte
+
+	cache    SessionCache
+	cacheKey string
+	session  *Session // the one presented, if any
 }
 
-func (m *Machine) readServerHello(frame []byte) error {
-	body := frame[HeaderBytes:]
-	switch record.Type(frame[0]) {
-	case record.Rejection:
-		return readRejection(body)
-	case record.Refusal:
-		return m.readRefusal(body)
-	}
-	var hello serverHello
+var refusalRule = record.Rule{Type: record.Refusal, Least: refusalBytes, Most: refusalBytes}
+
+func (c *client) next(_ context.Context, frame []byte) (err error) {
 	switch {
-	case !hello.read(body):
-		return malformed("server hello")
-	case !slices.Contains(m.cfg.ciphers(), hello.cipher):
-		return fmt.Errorf("%w: the server chose a cipher that was not offered", ErrProtocol)
-	case hello.resumed && m.session == nil:
-		return fmt.Errorf("%w: the server resumed without a ticket", ErrProtocol)
+	case c.step <= sendClientHello:
+		return c.writeClientHello()
+	case record.Type(frame[0]) == record.Rejection:
+		return readRejection(frame[HeaderBytes:])
+	case record.Type(frame[0]) == record.Refusal:
+		return c.readRefusal(frame[HeaderBytes:])
+	case c.step == awaitServerHello:
+		return c.readServerHello(frame)
 	}
-	shared, err := m.share.finish(hello.share)
+	if err = c.open(frame); err == nil {
+		err = c.readServerRecord()
+	}
 	if err != nil {
+		c.dropSession()
+	}
+	return err
+}
+
+// prepare does the costly part of the hello, once.
+func (c *client) prepare() error {
+	if c.step != makeShare {
+		return nil
+	}
+	c.step, c.share.mode = sendClientHello, c.cfg.Hybrid
+	if err := fillRandom(c.env.Rand, c.random[:]); err != nil {
 		return err
 	}
-	m.state.Cipher, m.state.Resumed = hello.cipher, hello.resumed
-	m.transcript.Add(frame)
-	m.encrypt(shared)
-	for _, a := range m.cfg.agreements() {
-		m.maxMessageBytes = max(m.maxMessageBytes, kx.LimitsOf(a).MessageBytes)
+	return c.share.generate(c.env.Rand)
+}
+
+func (c *client) chooseKey() error {
+	var entry authseed.Entry
+	var inRing bool
+	if len(c.cfg.Keys) == 0 {
+		if entry, inRing = c.cfg.Keyring.First(); !inRing {
+			return badConfig("the Keyring is empty")
+		}
+	} else if c.cfg.Keyring != nil {
+		entry, inRing = c.cfg.Keyring.Lookup(c.cfg.Keys[0].ID())
 	}
-	m.onRecord = m.readChoice
+	if !inRing {
+		entry.Key = c.cfg.Keys[0]
+	}
+	c.state.KeyID = entry.Key.ID()
+	c.useKey(entry.Key)
+	if inRing {
+		return c.holdKey(entry)
+	}
 	return nil
 }
 
-// readChoice reads the server's first record.
-func (m *Machine) readChoice() error {
-	name := string(m.take(msgChoice))
-	i := slices.IndexFunc(m.cfg.agreements(), func(a kx.KeyAgreement) bool { return a.Name() == name })
-	if i < 0 || m.state.Resumed && name != m.session.agreement {
-		return fmt.Errorf("%w: the server chose an agreement that was not offered", ErrProtocol)
-	}
-	m.state.Agreement = name
-	if m.state.Resumed {
-		m.endAgreement([]byte(*m.session.secret))
-	} else if err := m.startAgreement(m.cfg.agreements()[i], kx.Responder); err != nil {
+func (c *client) writeClientHello() error {
+	if err := c.chooseKey(); err != nil {
 		return err
 	}
-	m.onRecord = m.readServerRecord
-	return m.readServerRecord()
+	if err := c.prepare(); err != nil {
+		return err
+	}
+	c.state.Hybrid = c.cfg.Hybrid
+	if c.ticketed = !c.cfg.DisableResumption && c.cfg.Hybrid != InsecureNeuralOnly; c.ticketed {
+		c.session = c.findSession()
+	}
+
+	b := binary.BigEndian.AppendUint16(record.AppendHeader(c.flight, 0, 0), version)
+	nameTag := c.early.NameTag(c.random[:], c.cfg.ServerName)
+	b = append(append(append(b, c.random[:]...), c.state.KeyID[:]...), nameTag[:]...)
+	b = c.appendLists(b)
+	b = append(b, byte(c.cfg.Hybrid))
+	share := len(b)
+	b = c.share.appendOffer(append(b, 0, 0))
+	setVectorLength(b[share:])
+	b, binder := extend(c.appendFields(b), kdf.Size)
+	setHeader(b, record.ClientHello)
+
+	c.transcript.Add(b[:len(b)-kdf.Size])
+	*(*kdf.Tag)(binder) = c.early.Binder(c.transcript.Sum())
+	c.transcript.Add(binder)
+	c.flight, c.helloHash = b, c.transcript.Sum()
+	c.state.Flights++
+
+	c.step = awaitServerHello
+	c.expect(
+		record.Rule{Type: record.ServerHello, Least: 1, Most: maxHelloBytes},
+		record.Rule{Type: record.Rejection, Least: 1, Most: maxHelloBytes},
+		refusalRule)
+	return nil
 }
 
-func (m *Machine) readServerRecord() error {
-	m.state.Flights += 2 // this one, and our reply
-	if m.take(msgChoice) != nil {
-		return malformed("record: a second choice")
+// appendLists appends the ciphers and the agreements on offer.
+func (c *client) appendLists(b []byte) []byte {
+	b = append(b, byte(len(c.cfg.ciphers())))
+	for _, cipher := range c.cfg.ciphers() {
+		b = append(b, byte(cipher))
 	}
-	if m.master == nil {
-		in := m.take(msgAgreement)
-		if in == nil {
-			return m.alert(errOutOfStep)
+	count := len(b)
+	b = append(b, 0)
+	for _, a := range c.cfg.agreements() {
+		if c.cfg.Hybrid.allows(a) {
+			b = appendName(b, a.Name())
+			b[count]++
 		}
-		serverDone := len(m.inbox) != 0
-		if err := m.agree(in); err != nil {
+	}
+	return b
+}
+
+func (c *client) appendFields(b []byte) []byte {
+	if c.session != nil {
+		b = record.AppendField(b, fieldTicket, []byte(c.session.ticket))
+	} else if c.ticketed {
+		b = record.AppendField(b, fieldTicket, nil)
+	}
+	if len(c.cfg.Protocols) > 0 {
+		var names nameList
+		for _, name := range c.cfg.Protocols {
+			names = appendName(names, name)
+		}
+		b = record.AppendField(b, fieldProtocols, names)
+	}
+	b = appendHeartbeat(b, c.cfg.heartbeat())
+	if len(c.cfg.Binding) > 0 {
+		tag := c.early.BindingTag(c.random[:], c.cfg.Binding)
+		b = record.AppendField(b, fieldBinding, tag[:])
+	}
+	return b
+}
+
+func (c *client) readServerHello(frame []byte) error {
+	var hello serverHello
+	if !hello.read(frame[HeaderBytes:]) {
+		return malformed("server hello")
+	}
+	protocol := slices.Index(c.cfg.Protocols, string(hello.protocol))
+	switch {
+	case !slices.Contains(c.cfg.ciphers(), hello.cipher):
+		return notOffered("a cipher")
+	case hello.resumed && c.session == nil:
+		return notOffered("a resumption")
+	case len(hello.protocol) > 0 && protocol < 0:
+		return notOffered("a protocol")
+	case hello.heartbeat != 0 && c.cfg.Heartbeat == 0:
+		return notOffered("a heartbeat")
+	case protocol >= 0:
+		c.state.Protocol = c.cfg.Protocols[protocol]
+	}
+	shared, err := c.share.finish(hello.share)
+	if err != nil {
+		return err
+	}
+	c.state.Cipher, c.state.Resumed, c.peerHeartbeat = hello.cipher, hello.resumed, hello.heartbeat
+	c.transcript.Add(frame)
+	c.encrypt(shared)
+
+	largest := 0
+	for _, a := range c.cfg.agreements() {
+		largest = max(largest, kx.LimitsOf(a).MessageBytes)
+	}
+	c.step = awaitChoice
+	c.expectRecords(largest)
+	c.rules = append(c.rules, refusalRule) // the server may have sent its hello before it checked our point
+	return nil
+}
+
+func notOffered(what string) error {
+	return fmt.Errorf("%w: the server chose %s that was not offered", ErrProtocol, what)
+}
+
+func (c *client) readServerRecord() error {
+	c.state.Flights += 2 // this one, and our reply
+	switch choice := c.take(msgChoice); {
+	case c.step == awaitChoice:
+		if err := c.readChoice(choice); err != nil {
 			return err
 		}
-		// We reply exactly when the server's side still runs.
-		if replied := len(m.outbox) != 0; replied == serverDone {
-			return m.alert(errOutOfStep)
-		} else if replied {
-			return nil
-		}
-	} else if !m.state.Resumed && m.take(msgAgreement) != nil {
-		return m.alert(errOutOfStep)
+	case choice != nil:
+		return malformed("record: a second choice")
+	case c.step == awaitServerFinished && c.take(msgAgreement) != nil:
+		return c.alert(errOutOfStep)
 	}
+	if c.step == awaitServerMessage {
+		if replied, err := c.readServerMessage(); replied || err != nil {
+			return err
+		}
+	}
+	return c.readServerFinished()
+}
 
-	ticket := m.take(msgTicket)
-	if err := m.takeFinished(m.master.ServerFinished); err != nil {
+func (c *client) readChoice(name []byte) error {
+	i := slices.IndexFunc(c.cfg.agreements(), func(a kx.KeyAgreement) bool { return a.Name() == string(name) && c.cfg.Hybrid.allows(a) })
+	if i < 0 || c.state.Resumed && string(name) != c.session.agreement {
+		return notOffered("an agreement")
+	}
+	chosen := c.cfg.agreements()[i]
+	c.state.Agreement, c.step = chosen.Name(), awaitServerFinished
+	switch {
+	case c.state.Resumed:
+		c.endAgreement([]byte(*c.session.secret))
+	case c.state.Agreement == noAgreement:
+		c.ticketed = false
+		c.endAgreement(nil)
+	default:
+		c.step = awaitServerMessage
+		return c.startAgreement(chosen, kx.Responder)
+	}
+	return nil
+}
+
+// readServerMessage runs one step of the agreement. Unless that gives a reply,
+// the server's Finished is in the same record.
+func (c *client) readServerMessage() (replied bool, err error) {
+	in := c.take(msgAgreement)
+	if in == nil {
+		return false, c.alert(errOutOfStep)
+	}
+	done, err := c.agree(in)
+	if err != nil {
+		return false, err
+	}
+	if done {
+		c.step = awaitServerFinished
+	}
+	replied = c.unsealed > 0
+	if serverDone := len(c.inbox) > 0; replied == serverDone {
+		return false, c.alert(errOutOfStep)
+	}
+	return replied, nil
+}
+
+func (c *client) readServerFinished() error {
+	ticket := c.take(msgTicket)
+	if err := c.takeFinished(c.master.ServerFinished); err != nil {
 		return err
 	}
-	m.storeSession(ticket)
-	m.sendFinished(m.master.ClientFinished)
-	m.succeed()
+	c.keepSession(ticket)
+	c.sendFinished(c.master.ClientFinished)
+	c.succeed()
 	return nil
 }

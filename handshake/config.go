@@ -1,7 +1,9 @@
 package handshake
 
 import (
+	"cmp"
 	"context"
+	"crypto/fips140"
 	"fmt"
 	"net"
 	"slices"
@@ -33,8 +35,16 @@ const (
 	// DefaultTimeout stands in for a zero [Config.HandshakeTimeout].
 	DefaultTimeout = 10 * time.Second
 
-	maxAgreements      = 16
-	maxServerNameBytes = 255
+	// DefaultRenewAfter stands in for a zero [Config.RenewAfter].
+	DefaultRenewAfter = 2 * time.Minute
+
+	// With these limits, the longest hello fits maxHelloBytes.
+	maxAgreements     = 16
+	maxNameBytes      = 255 // of a server or a protocol
+	maxProtocolsBytes = 1024
+
+	// maxHeartbeat fits the wire, which has 32 bits of milliseconds.
+	maxHeartbeat = 24 * time.Hour
 )
 
 // A Config sets up either end of a channel. Keys alone make a complete one. It
@@ -46,13 +56,18 @@ type Config struct {
 	// holder, this process included, can be the server.
 	Keys []authseed.Key
 
-	// GetKey finds a key for a server that is not among Keys, or returns
+	// Keyring holds named keys that can change while in use. A server accepts
+	// any, and a client without Keys uses the first. When a key leaves the ring,
+	// its handshakes and its open connections fail with ErrRevoked.
+	Keyring *authseed.Keyring
+
+	// GetKey finds a key for a server that is in neither of those, or returns
 	// ErrUnknownKey. Anyone can make a server call it, with any ID, from many
 	// goroutines at once. It should return when ctx is done.
 	GetKey func(ctx context.Context, id authseed.KeyID) (authseed.Key, error)
 
 	// Agreements, at most 16, are in order of preference; the server's order
-	// decides. The default is PPM, then VVTPM.
+	// decides. The default is PPM, then VVTPM, then kx.None.
 	Agreements []kx.KeyAgreement
 
 	// Hybrid is the key share that a client sends, and the weakest that a
@@ -67,10 +82,35 @@ type Config struct {
 	// apart nodes that share a key, and is never sent.
 	ServerName string
 
+	// Protocols are application protocols in order of preference, as in TLS's
+	// ALPN; the server's order decides, and State.Protocol has its choice.
+	// Having none in common is no failure. Each has 1 to 255 bytes, all
+	// together about 1,000, and they are sent in the clear.
+	Protocols []string
+
+	// Binding is the identity of an outer channel, such as keying material that
+	// a TLS connection exports. It must be the same at both ends, and is never sent.
+	Binding []byte
+
 	// HandshakeTimeout bounds the whole handshake. The default is 10 seconds.
 	HandshakeTimeout time.Duration
 
-	// SessionCache, for a client, turns resumption on. See NewSessionCache.
+	// RenewAfter, for a client, is the age at which a connection's keys are
+	// replaced from a fresh key share. The default is 2 minutes. A renewal rides
+	// on other records, so it needs data in both directions, or heartbeats.
+	RenewAfter time.Duration
+
+	// Heartbeat, of at most 24 hours, is how long this end may send nothing.
+	// Heartbeats run only if both ends set it. An end that waits for its peer
+	// then fails after four of the peer's intervals of silence.
+	Heartbeat time.Duration
+
+	// DisableResumption makes every handshake a full one. A client then keeps no
+	// session, and a server issues and accepts no ticket.
+	DisableResumption bool
+
+	// SessionCache keeps a client's sessions. The default is one cache of 1,024
+	// for the process. See NewSessionCache.
 	SessionCache SessionCache
 
 	// TicketKeys let the servers of a fleet resume each other's sessions. The
@@ -89,7 +129,7 @@ type Config struct {
 }
 
 var (
-	defaultAgreements = []kx.KeyAgreement{kx.DefaultPPM(), kx.DefaultVVTPM()}
+	defaultAgreements = []kx.KeyAgreement{kx.DefaultPPM(), kx.DefaultVVTPM(), kx.None()}
 	defaultCiphers    = record.DefaultCiphers()
 )
 
@@ -101,16 +141,22 @@ func (c *Config) Check(role Role) error {
 		return badConfig("role %d is neither Client nor Server", role)
 	case c == nil:
 		return badConfig("it is nil")
-	case role == Client && len(c.Keys) == 0:
-		return badConfig("a client needs Keys")
-	case len(c.Keys) == 0 && c.GetKey == nil:
-		return badConfig("a server needs Keys or GetKey")
+	case fips140.Enforced():
+		return errFIPS
+	case role == Client && len(c.Keys) == 0 && c.Keyring == nil:
+		return badConfig("a client needs Keys or a Keyring")
+	case len(c.Keys) == 0 && c.Keyring == nil && c.GetKey == nil:
+		return badConfig("a server needs Keys, a Keyring or GetKey")
 	case !c.Hybrid.valid():
 		return badConfig("there is no %v", c.Hybrid)
-	case len(c.ServerName) > maxServerNameBytes:
-		return badConfig("ServerName is over %d bytes", maxServerNameBytes)
+	case len(c.ServerName) > maxNameBytes:
+		return badConfig("ServerName is over %d bytes", maxNameBytes)
 	case c.HandshakeTimeout < 0:
 		return badConfig("HandshakeTimeout is negative")
+	case c.RenewAfter < 0:
+		return badConfig("RenewAfter is negative")
+	case c.Heartbeat < 0 || c.Heartbeat > maxHeartbeat:
+		return badConfig("Heartbeat is outside 0 to %v", maxHeartbeat)
 	case c.MaxPending < 0:
 		return badConfig("MaxPending is negative")
 	case len(c.Agreements) > maxAgreements:
@@ -126,12 +172,37 @@ func (c *Config) Check(role Role) error {
 			return badConfig("Ciphers[%d] is unknown or repeated", i)
 		}
 	}
+	return cmp.Or(c.checkAgreements(), c.checkProtocols())
+}
+
+var errFIPS = badConfig("GODEBUG=fips140=only forbids X25519 and ChaCha20-Poly1305, which every handshake needs")
+
+func (c *Config) checkAgreements() error {
 	for i, a := range c.Agreements {
 		if a == nil {
 			return badConfig("Agreements[%d] is nil", i)
 		}
 		if err := kx.CheckName(a.Name()); err != nil {
 			return badConfig("Agreements[%d]: %w", i, err)
+		}
+		if a.Name() == noAgreement && a != kx.None() {
+			return badConfig("Agreements[%d] has the name %q, which is kept for kx.None", i, noAgreement)
+		}
+	}
+	if !slices.ContainsFunc(c.agreements(), c.Hybrid.allows) {
+		return badConfig("the agreement %q needs a key share, and %v has none", noAgreement, c.Hybrid)
+	}
+	return nil
+}
+
+func (c *Config) checkProtocols() error {
+	total := 0
+	for i, name := range c.Protocols {
+		if name == "" || len(name) > maxNameBytes {
+			return badConfig("Protocols[%d] must have 1 to %d bytes", i, maxNameBytes)
+		}
+		if total += 1 + len(name); total > maxProtocolsBytes {
+			return badConfig("Protocols are over %d bytes, with one for each name's length", maxProtocolsBytes)
 		}
 	}
 	return nil
@@ -148,12 +219,9 @@ func (c *Config) agreements() []kx.KeyAgreement {
 	return c.Agreements
 }
 
-func (c *Config) agreementNames() []string {
-	names := make([]string, len(c.agreements()))
-	for i, a := range c.agreements() {
-		names[i] = a.Name()
-	}
-	return names
+// heartbeat is the interval in the wire's whole milliseconds.
+func (c *Config) heartbeat() time.Duration {
+	return (c.Heartbeat + time.Millisecond - 1).Truncate(time.Millisecond)
 }
 
 func (c *Config) ciphers() []Cipher {
@@ -161,24 +229,4 @@ func (c *Config) ciphers() []Cipher {
 		return defaultCiphers
 	}
 	return c.Ciphers
-}
-
-// findKey is the server's search for the key that a hello names.
-func (c *Config) findKey(ctx context.Context, id authseed.KeyID) (authseed.Key, error) {
-	for i := range c.Keys {
-		if c.Keys[i].ID() == id {
-			return c.Keys[i], nil
-		}
-	}
-	if c.GetKey == nil {
-		return authseed.Key{}, ErrUnknownKey
-	}
-	key, err := c.GetKey(ctx, id)
-	if err != nil {
-		return authseed.Key{}, err
-	}
-	if key.IsZero() || key.ID() != id {
-		return authseed.Key{}, fmt.Errorf("%w: GetKey returned %v", ErrUnknownKey, key)
-	}
-	return key, nil
 }

@@ -14,13 +14,19 @@ var (
 	ErrConfig = errors.New("neuralkx: invalid config")
 	// ErrProtocol reports a peer that speaks something else, or breaks the rules.
 	ErrProtocol = errors.New("neuralkx: the peer does not follow the protocol")
-	// ErrVersion reports a peer with another version of the protocol.
+	// ErrVersion reports a peer with another version of the protocol. The
+	// error's text says which end to upgrade.
 	ErrVersion = errors.New("neuralkx: the protocol versions differ")
 	// ErrAuthentication reports a wrong or unknown key, or altered bytes.
 	ErrAuthentication = errors.New("neuralkx: authentication failed")
 	// ErrUnknownKey is what GetKey returns for a key that it does not have. A
 	// server's error then matches both this and ErrAuthentication.
 	ErrUnknownKey = errors.New("unknown key")
+	// ErrRevoked reports a key that has left Config.Keyring while in use.
+	ErrRevoked = errors.New("neuralkx: the key was revoked")
+	// ErrBinding reports different values of Config.Binding, as when a relay
+	// stands between two outer channels.
+	ErrBinding = errors.New("neuralkx: the bindings differ")
 	// ErrServerName reports different values of Config.ServerName.
 	ErrServerName = errors.New("neuralkx: the server names differ")
 	// ErrHybrid reports a client's hybrid mode below the server's minimum.

@@ -1,145 +1,180 @@
 package handshake
 
 import (
+	"encoding/binary"
+	"iter"
+	"time"
+
 	"golang.org/x/crypto/cryptobyte"
 
-	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/internal/record"
 	"github.com/neuralkx/neuralkx/kdf"
 )
 
 const (
-	version     = 1
+	version     = 2
 	randomBytes = 32
 
 	// maxHelloBytes bounds the body of every frame that is not a record.
 	maxHelloBytes = 8 << 10
-
-	// fieldTicket is the one optional field of this version. Present, it asks
-	// for a ticket; not empty, it also presents one.
-	fieldTicket = 1
 )
 
-// A clientHello is the body of the first frame, less its binder.
+// The optional fields of the hellos.
+const (
+	fieldTicket    = 1 + iota // asks for a ticket; if not empty, it also presents one
+	fieldProtocols            // the client's list, or the server's choice
+	fieldHeartbeat
+	fieldBinding
+)
+
+// A clientHello is the first frame as a server reads it. Its slices point into
+// the frame, so a long hello costs no more memory than a short one.
 type clientHello struct {
-	version     uint16
-	random      [randomBytes]byte
-	keyID       authseed.KeyID
-	nameTag     kdf.Tag
-	ciphers     []Cipher
-	agreements  []string
+	random      []byte
+	nameTag     []byte
+	ciphers     []byte
+	agreements  nameList
 	hybrid      Hybrid
 	share       []byte
 	wantsTicket bool
 	ticket      []byte
+	protocols   nameList
+	heartbeat   time.Duration
+	bindingTag  []byte // empty if the client has no binding
 }
 
-// frame leaves the binder, its last kdf.Size bytes, for the caller to fill.
-func (h *clientHello) frame() []byte {
-	return buildFrame(record.ClientHello, len(h.share), func(b *cryptobyte.Builder) {
-		b.AddUint16(h.version)
-		b.AddBytes(h.random[:])
-		b.AddBytes(h.keyID[:])
-		b.AddBytes(h.nameTag[:])
-		b.AddUint8(uint8(len(h.ciphers)))
-		for _, c := range h.ciphers {
-			b.AddUint8(uint8(c))
-		}
-		b.AddUint8(uint8(len(h.agreements)))
-		for _, name := range h.agreements {
-			b.AddUint8(uint8(len(name)))
-			b.AddBytes([]byte(name))
-		}
-		b.AddUint8(uint8(h.hybrid))
-		addVector(b, h.share)
-		if h.wantsTicket {
-			b.AddUint16(fieldTicket)
-			addVector(b, h.ticket)
-		}
-		b.AddBytes(make([]byte, kdf.Size))
-	})
-}
-
-// readHead reads what finds the key, which is all that an unauthenticated peer
-// can make us parse.
-func (h *clientHello) readHead(s *cryptobyte.String) bool {
-	return s.CopyBytes(h.random[:]) && s.CopyBytes(h.keyID[:])
-}
-
-// readRest reads from there up to the binder.
+// readRest reads what lies between the key's ID and the binder.
 func (h *clientHello) readRest(s cryptobyte.String) bool {
-	var ciphers cryptobyte.String
-	var names uint8
-	if !s.CopyBytes(h.nameTag[:]) || !s.ReadUint8LengthPrefixed(&ciphers) || !s.ReadUint8(&names) {
+	var count uint8
+	if !s.ReadBytes(&h.nameTag, kdf.Size) || !readShort(&s, &h.ciphers) || !s.ReadUint8(&count) {
 		return false
 	}
-	for _, c := range ciphers {
-		h.ciphers = append(h.ciphers, Cipher(c))
-	}
-	for range names {
-		var name cryptobyte.String
-		if !s.ReadUint8LengthPrefixed(&name) {
+	names := s
+	for range count {
+		if !readShort(&s, new([]byte)) {
 			return false
 		}
-		h.agreements = append(h.agreements, string(name))
 	}
-	if !s.ReadUint8((*uint8)(&h.hybrid)) || !readVector(&s, &h.share) {
-		return false
-	}
-	for last := -1; !s.Empty(); {
-		var field uint16
-		var value []byte
-		if !s.ReadUint16(&field) || int(field) <= last || !readVector(&s, &value) {
-			return false
-		}
-		last = int(field)
-		if field == fieldTicket {
-			h.wantsTicket, h.ticket = true, value
-		}
+	h.agreements = nameList(names[:len(names)-len(s)])
+	return s.ReadUint8((*uint8)(&h.hybrid)) && readVector(&s, &h.share) && record.ParseFields(s, h.readField)
+}
+
+func (h *clientHello) readField(field uint16, value []byte) bool {
+	switch field {
+	case fieldTicket:
+		h.wantsTicket, h.ticket = true, value
+	case fieldProtocols:
+		h.protocols = value
+		return h.protocols.valid()
+	case fieldHeartbeat:
+		return readInterval(value, &h.heartbeat)
+	case fieldBinding:
+		h.bindingTag = value
+		return len(value) == kdf.Size
 	}
 	return true
 }
 
-// A serverHello is the body of the server's first frame.
+// A serverHello is the server's first frame as a client reads it.
 type serverHello struct {
-	random  [randomBytes]byte
-	cipher  Cipher
-	resumed bool
-	share   []byte
-}
-
-func (h *serverHello) frame() []byte {
-	return buildFrame(record.ServerHello, len(h.share), func(b *cryptobyte.Builder) {
-		b.AddBytes(h.random[:])
-		b.AddUint8(uint8(h.cipher))
-		if h.resumed {
-			b.AddUint8(1)
-		} else {
-			b.AddUint8(0)
-		}
-		addVector(b, h.share)
-	})
+	cipher    Cipher
+	resumed   bool
+	share     []byte
+	protocol  []byte
+	heartbeat time.Duration
 }
 
 func (h *serverHello) read(s cryptobyte.String) bool {
 	var resumed uint8
-	ok := s.CopyBytes(h.random[:]) && s.ReadUint8((*uint8)(&h.cipher)) &&
-		s.ReadUint8(&resumed) && resumed <= 1 && readVector(&s, &h.share) && s.Empty()
+	ok := s.Skip(randomBytes) && s.ReadUint8((*uint8)(&h.cipher)) && s.ReadUint8(&resumed) && resumed <= 1 &&
+		readVector(&s, &h.share) && record.ParseFields(s, h.readField)
 	h.resumed = resumed == 1
 	return ok
 }
 
-// buildFrame leaves room for a default flight around a share of that size.
-func buildFrame(t record.Type, shareBytes int, body cryptobyte.BuilderContinuation) []byte {
-	b := cryptobyte.NewBuilder(make([]byte, 0, shareBytes+320))
-	b.AddUint8(uint8(t))
-	b.AddUint24LengthPrefixed(body)
-	return b.BytesOrPanic() // Config.Check has bounded every length
+func (h *serverHello) readField(field uint16, value []byte) bool {
+	switch field {
+	case fieldProtocols:
+		h.protocol = value
+		return len(value) > 0
+	case fieldHeartbeat:
+		return readInterval(value, &h.heartbeat)
+	}
+	return true
 }
 
-func addVector(b *cryptobyte.Builder, v []byte) {
-	b.AddUint16(uint16(len(v)))
-	b.AddBytes(v)
+// A nameList is names as on the wire, each after a byte with its length.
+type nameList []byte
+
+func appendName(list []byte, name string) []byte {
+	return append(append(list, byte(len(name))), name...)
+}
+
+// all stops at a name that is cut short.
+func (l nameList) all() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		s := cryptobyte.String(l)
+		for name := []byte(nil); readShort(&s, &name) && yield(name); {
+		}
+	}
+}
+
+// valid reports whether l is one or more whole names, none of them empty.
+func (l nameList) valid() bool {
+	total := 0
+	for name := range l.all() {
+		if len(name) == 0 {
+			return false
+		}
+		total += 1 + len(name)
+	}
+	return total > 0 && total == len(l)
+}
+
+func (l nameList) has(want string) bool {
+	for name := range l.all() {
+		if string(name) == want {
+			return true
+		}
+	}
+	return false
+}
+
+// String joins the names with spaces.
+func (l nameList) String() string {
+	var text []byte
+	for name := range l.all() {
+		text = append(append(text, ' '), name...)
+	}
+	return string(text[min(1, len(text)):])
+}
+
+// appendHeartbeat appends that field, unless the interval is zero.
+func appendHeartbeat(dst []byte, interval time.Duration) []byte {
+	if interval == 0 {
+		return dst
+	}
+	return record.AppendField(dst, fieldHeartbeat, binary.BigEndian.AppendUint32(nil, uint32(interval.Milliseconds())))
+}
+
+func readInterval(value []byte, interval *time.Duration) bool {
+	if len(value) != 4 {
+		return false
+	}
+	*interval = time.Duration(binary.BigEndian.Uint32(value)) * time.Millisecond
+	return *interval != 0
+}
+
+// setVectorLength fills in the two bytes at the front of vector.
+func setVectorLength(vector []byte) { binary.BigEndian.PutUint16(vector, uint16(len(vector)-2)) }
+
+// setHeader fills in the bytes at the front of frame.
+func setHeader(frame []byte, t record.Type) {
+	record.AppendHeader(frame[:0], t, len(frame)-HeaderBytes)
+}
+
+func readShort(s *cryptobyte.String, v *[]byte) bool {
+	return s.ReadUint8LengthPrefixed((*cryptobyte.String)(v))
 }
 
 func readVector(s *cryptobyte.String, v *[]byte) bool {

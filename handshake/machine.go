@@ -1,10 +1,12 @@
 // Package handshake authenticates two holders of a pre-shared key and gives
-// them traffic secrets. It is TLS 1.3's psk_dhe_ke with one more stage: a
+// them secrets. It is TLS 1.3's psk_dhe_ke with one more stage: a
 // [kx.KeyAgreement] runs inside the encryption, on secret inputs, and its
 // secret joins those of X25519 and ML-KEM.
 //
-// A [Machine] does no I/O, and [Machine.Run] drives one over a net.Conn. Most
-// programs want package conn instead. docs/protocol.md is the specification.
+// To key another stack, call [Agree] on a stream or [AgreeMessages] on a
+// transport of whole messages, and then [Result.ExportKeyingMaterial]. For an
+// encrypted stream, use package conn. Beneath all three is a [Machine], which
+// does no I/O. docs/protocol.md is the specification.
 package handshake
 
 import (
@@ -35,55 +37,27 @@ type Env struct {
 	// which a replayed hello also has, and with true for the client's first
 	// encrypted record, which authenticates it.
 	Progress func(authenticated bool)
-}
-
-// State is what a handshake settled.
-type State struct {
-	Agreement  string // its name; if Resumed, it ran in an earlier handshake
-	Hybrid     Hybrid
-	Cipher     Cipher
-	KeyID      authseed.KeyID
-	ServerName string
-	Resumed    bool
-	Flights    int // of both ends together
-}
-
-// A Result is what a successful handshake hands to the record layer.
-type Result struct {
-	State                   State
-	Send, Receive, Exporter kdf.Secret
+	// Admit is called by a server that has accepted a hello, before any costly
+	// work. It may wait, and an error ends the handshake with no reply. Two
+	// hellos have the same hash only if one is a replay.
+	Admit func(ctx context.Context, key authseed.KeyID, hello kdf.Hash) error
+	// Waiting, if set, takes over the clock from [Machine.Run], which then ends
+	// only with its context. Run calls it with true before it reads or writes,
+	// and with false when it has a whole frame to work on.
+	Waiting func(forPeer bool)
 }
 
 // A Machine is one end of one handshake. It is not safe for concurrent use.
 type Machine struct {
-	role  Role
-	cfg   *Config
-	env   Env
-	state State
+	party *party
+	side  side // the *client or *server that embeds party
+	err   error
+}
 
-	onRecord func() error // reads the next record, once in inbox; nil during the hellos
-	result   *Result
-	err      error
-
-	// Secrets are behind pointers, where fmt does not reach them.
-	transcript      *kdf.Transcript
-	early           *kdf.Early
-	share           *keyShare
-	keys            *kdf.Handshake
-	master          *kdf.Master
-	in, out         *record.Key
-	agreement       agreement
-	maxMessageBytes int // of the agreement, or before the choice of any offered
-
-	wantsTicket bool
-	resumption  *kdf.Secret // for that ticket
-	session     *Session    // client: the one presented
-	expiry      time.Time   // server: of the ticket to issue
-
-	plaintext []byte // of the last record received
-	inbox     []byte // its messages that are not yet taken
-	outbox    []byte // messages for this flight's record
-	flight    []byte // frames to send
+// A side holds the steps of one role.
+type side interface {
+	// next handles a frame that the party's rules have admitted.
+	next(ctx context.Context, frame []byte) error
 }
 
 // New checks cfg and returns a machine at the start of a handshake.
@@ -100,17 +74,41 @@ func New(role Role, cfg *Config, env Env) (*Machine, error) {
 	if env.Progress == nil {
 		env.Progress = func(bool) {}
 	}
-	m := &Machine{role: role, cfg: cfg, env: env, transcript: kdf.NewTranscript()}
-	m.state.ServerName = cfg.ServerName
+	m := new(Machine)
+	if role == Client {
+		c := new(client)
+		m.side, m.party = c, &c.party
+	} else {
+		s := new(server)
+		m.side, m.party = s, &s.party
+		s.expect(record.Rule{Type: record.ClientHello, Least: 1, Most: maxHelloBytes})
+	}
+	p := m.party
+	p.role, p.cfg, p.env, p.transcript = role, cfg, env, kdf.NewTranscript()
+	p.state.ServerName = cfg.ServerName
 	return m, nil
 }
 
 // Format hides the secrets in m from package fmt.
-func (m *Machine) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "handshake%+v", m.state) }
+func (m *Machine) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "handshake%+v", m.party.state) }
 
 // Result returns nil until the handshake has succeeded. A client must still
 // send the flight that came with its success.
-func (m *Machine) Result() *Result { return m.result }
+func (m *Machine) Result() *Result { return m.party.result }
+
+// Prepare makes a client's key share now, so that the first [Machine.Next] is
+// quick. It is optional, and meant for the time in which the transport connects.
+func (m *Machine) Prepare() {
+	if c, ok := m.side.(*client); ok && m.err == nil {
+		m.err = c.prepare()
+	}
+}
+
+// speaksNext reports whether the next step takes no frame.
+func (m *Machine) speaksNext() bool {
+	c, ok := m.side.(*client)
+	return ok && c.step <= sendClientHello
+}
 
 // FrameSize returns the whole size of the frame that begins with header, of at
 // least [HeaderBytes]. It fails if no such frame may come now, so that nothing
@@ -119,36 +117,11 @@ func (m *Machine) FrameSize(header []byte) (int, error) {
 	if len(header) < HeaderBytes {
 		return 0, malformed("header")
 	}
-	t, n := record.ParseHeader(header)
-	expected, least, most := false, 1, maxHelloBytes
-	switch {
-	case m.onRecord != nil:
-		expected, least, most = t == record.Handshake, record.TagBytes+1, m.maxMessageBytes+maxFramingBytes
-	case m.role == Server:
-		expected = t == record.ClientHello
-	default:
-		expected = t == record.ServerHello || t == record.Rejection || t == record.Refusal
+	size, err := m.party.rules.Size(header)
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrProtocol, err)
 	}
-	if !expected {
-		return 0, fmt.Errorf("%w: a frame of type %#02x is out of place%s", ErrProtocol, byte(t), guessProtocol(t))
-	}
-	if n < least || n > most {
-		return 0, fmt.Errorf("%w: a frame of %d bytes is outside %d to %d", ErrProtocol, n, least, most)
-	}
-	return HeaderBytes + n, nil
-}
-
-// guessProtocol names the likely cause of a stray first byte.
-func guessProtocol(first record.Type) string {
-	switch {
-	case first == 0x15 || first == 0x16:
-		return " (it looks like TLS)"
-	case ' ' <= first && first <= '~':
-		return " (it looks like plain text, such as HTTP)"
-	case first == record.ClientHello:
-		return " (the peer is a client too, or echoes)"
-	}
-	return ""
+	return size, nil
 }
 
 // Next takes the peer's next frame, which it neither changes nor retains, and
@@ -156,97 +129,39 @@ func guessProtocol(first record.Type) string {
 // flight is empty if the peer's own goes on. A client begins with a nil frame.
 //
 // An error is final. A flight that comes with it tells the peer the reason.
-// The context is for [Config.GetKey].
+// The context is for [Config.GetKey] and [Env.Admit].
 func (m *Machine) Next(ctx context.Context, frame []byte) (flight []byte, err error) {
+	p := m.party
 	if m.err != nil {
 		return nil, m.err
 	}
-	if m.result != nil {
+	if p.result != nil {
 		return nil, fmt.Errorf("%w: the handshake is over", ErrProtocol)
 	}
-	m.flight, m.outbox = m.flight[:0], m.outbox[:0]
-	m.err = m.step(ctx, frame)
-	if len(m.outbox) != 0 {
-		m.flight = m.out.Seal(m.flight, record.Handshake, m.outbox)
+	p.flight = p.flight[:0]
+	if m.err = m.check(frame); m.err == nil {
+		m.err = m.side.next(ctx, frame)
 	}
-	if m.err != nil {
-		m.forgetSession()
+	p.seal()
+	if m.err != nil || p.result != nil {
+		p.erase()
 	}
-	return m.flight, m.err
+	return p.flight, m.err
 }
 
-func (m *Machine) step(ctx context.Context, frame []byte) error {
-	if m.role == Client && m.early == nil {
-		if len(frame) != 0 {
-			return fmt.Errorf("%w: the client speaks first", ErrProtocol)
-		}
-		return m.writeClientHello()
+// check reports why the handshake cannot go on with frame.
+func (m *Machine) check(frame []byte) error {
+	switch {
+	case m.party.revoked():
+		return ErrRevoked
+	case m.speaksNext() && len(frame) != 0:
+		return fmt.Errorf("%w: the client speaks first", ErrProtocol)
+	case m.speaksNext():
+		return nil
 	}
-	if size, err := m.FrameSize(frame); err != nil {
-		return err
-	} else if size != len(frame) {
+	size, err := m.FrameSize(frame)
+	if err == nil && size != len(frame) {
 		return malformed("frame")
 	}
-	if m.onRecord == nil {
-		if m.role == Server {
-			return m.readClientHello(ctx, frame)
-		}
-		return m.readServerHello(frame)
-	}
-
-	var ok bool
-	if m.plaintext, ok = m.in.Open(m.plaintext[:0], frame); !ok {
-		return forged("a handshake record")
-	}
-	if !wellFormed(m.plaintext) {
-		return malformed("record")
-	}
-	m.inbox = m.plaintext
-	if alert := m.take(msgAlert); alert != nil {
-		return readAlert(alert)
-	}
-	return m.onRecord()
-}
-
-// encrypt ends the hellos.
-func (m *Machine) encrypt(shared []byte) {
-	m.keys = m.early.Handshake(shared, m.transcript.Sum())
-	clear(shared)
-	send, receive := m.orient(m.keys.Client, m.keys.Server)
-	m.out, m.in = record.NewKey(m.state.Cipher, send), record.NewKey(m.state.Cipher, receive)
-}
-
-// takeFinished checks the last message of the record in hand.
-func (m *Machine) takeFinished(derive func(kdf.Hash) kdf.Tag) error {
-	want := derive(m.transcript.Sum())
-	got := m.take(msgFinished)
-	if got == nil {
-		return malformed("record: Finished was due")
-	}
-	if !want.Matches(got) {
-		// Only a holder of the handshake keys gets this far.
-		return fmt.Errorf("%w: the peer's Finished is wrong, so the agreement's secrets may differ", ErrAuthentication)
-	}
-	return nil
-}
-
-func (m *Machine) sendFinished(derive func(kdf.Hash) kdf.Tag) {
-	tag := derive(m.transcript.Sum())
-	m.send(msgFinished, tag[:])
-}
-
-// succeed ends the handshake, after the client's Finished.
-func (m *Machine) succeed() {
-	traffic := m.master.Traffic(m.transcript.Sum())
-	m.result = &Result{State: m.state, Exporter: traffic.Exporter}
-	m.result.Send, m.result.Receive = m.orient(traffic.Client, traffic.Server)
-	m.early, m.keys, m.master, m.resumption = nil, nil, nil, nil
-	m.onRecord = nil
-}
-
-func (m *Machine) orient(client, server kdf.Secret) (send, receive kdf.Secret) {
-	if m.role == Client {
-		return client, server
-	}
-	return server, client
+	return err
 }

@@ -28,7 +28,7 @@ func TestEveryCombinationAgrees(t *testing.T) {
 				cfg := config(a)
 				cfg.Hybrid, cfg.Ciphers, cfg.ServerName = mode, []Cipher{cipher}, "db"
 				got := both(cfg).succeed(t).State
-				assert.Equal(t, State{a.Name(), mode, cipher, key.ID(), "db", false, got.Flights}, got)
+				assert.Equal(t, State{Agreement: a.Name(), Hybrid: mode, Cipher: cipher, KeyID: key.ID(), ServerName: "db", Flights: got.Flights}, got)
 			}
 		}
 	}
@@ -43,7 +43,7 @@ func TestMeanFlights(t *testing.T) {
 		for i := range c.runs {
 			flights += both(c.cfg).seed(i).succeed(t).State.Flights
 		}
-		t.Logf("%s: %.2f flights", c.cfg.agreementNames()[0], float64(flights)/float64(c.runs))
+		t.Logf("%s: %.2f flights", c.cfg.agreements()[0].Name(), float64(flights)/float64(c.runs))
 		assert.LessOrEqual(t, flights, c.runs*c.most)
 	}
 }
@@ -79,16 +79,23 @@ func TestServerHybridIsAMinimum(t *testing.T) {
 
 func TestShareIsCirclsX25519MLKEM768(t *testing.T) {
 	var client keyShare
-	offer, err := client.offer(seeded(0))
-	require.NoError(t, err)
-	public, err := hybrid.X25519MLKEM768().UnmarshalBinaryPublicKey(offer)
+	require.NoError(t, client.generate(seeded(0)))
+	public, err := hybrid.X25519MLKEM768().UnmarshalBinaryPublicKey(client.appendOffer(nil))
 	require.NoError(t, err)
 	answer, want, err := hybrid.X25519MLKEM768().Encapsulate(public)
 	require.NoError(t, err)
 	got, err := client.finish(answer)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
-	assert.Equal(t, keyShare{}, client, "the private keys are gone")
+}
+
+func TestPrivateKeysAreGoneAfterTheHellos(t *testing.T) {
+	o := both(config(constant(1, "x"))).seed(0).run(t)
+	client := startedClient(t, key)
+	require.NotEqual(t, keyShare{}, client.party.share)
+	_, err := client.Next(t.Context(), o.frames[1])
+	require.NoError(t, err)
+	assert.Equal(t, keyShare{}, client.party.share)
 }
 
 // Each secret changes here while the bytes on the wire stay the same, so only
@@ -98,24 +105,23 @@ func TestEachSecretReachesTheKeys(t *testing.T) {
 	assert.NotEqual(t, a.succeed(t).Send, b.succeed(t).Send, "neural")
 
 	wrongLattice := keyShare{}
-	_, err := wrongLattice.offer(seeded(9))
-	require.NoError(t, err)
+	require.NoError(t, wrongLattice.generate(seeded(9)))
 	for name, change := range map[string]func(*Machine){
 		"nothing": func(*Machine) {},
-		"key":     func(m *Machine) { *m.early = *startedClient(t, otherKey).early },
-		"X25519":  func(m *Machine) { m.share.curve[5]++ },
-		"ML-KEM":  func(m *Machine) { m.share.lattice = wrongLattice.lattice },
+		"key":     func(m *Machine) { m.party.early = startedClient(t, otherKey).party.early },
+		"X25519":  func(m *Machine) { m.party.share.curve[5]++ },
+		"ML-KEM":  func(m *Machine) { m.party.share.private = wrongLattice.private },
 	} {
 		o := both(config(constant(1, "x"))).seed(0).run(t)
 		client := startedClient(t, key)
 		change(client)
 		_, err := client.Next(t.Context(), o.frames[1])
 		require.NoError(t, err)
-		traffic := client.keys.Master([]byte("x"), [32]byte{}).Traffic([32]byte{})
+		traffic := client.party.keys.Master([]byte("x"), [32]byte{}).Traffic([32]byte{})
 		reference := startedClient(t, key)
 		_, err = reference.Next(t.Context(), o.frames[1])
 		require.NoError(t, err)
-		assert.Equal(t, name == "nothing", traffic == reference.keys.Master([]byte("x"), [32]byte{}).Traffic([32]byte{}), name)
+		assert.Equal(t, name == "nothing", traffic == reference.party.keys.Master([]byte("x"), [32]byte{}).Traffic([32]byte{}), name)
 		_, err = client.Next(t.Context(), o.frames[2])
 		assert.Equal(t, name == "nothing", err == nil, name)
 	}
@@ -200,7 +206,7 @@ func TestNoAlteredByteGivesAConnection(t *testing.T) {
 		both(cfg).succeed(t)
 		for target, frame := range both(cfg).seed(0).run(t).frames {
 			for i := range frame {
-				if cfg.SessionCache != nil {
+				if cfg.Hybrid == X25519 {
 					both(cfg).succeed(t) // a failure has emptied the cache
 				}
 				p := both(cfg).seed(0)

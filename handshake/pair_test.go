@@ -25,8 +25,15 @@ func fixedKey(n byte) authseed.Key {
 }
 
 func config(agreements ...kx.KeyAgreement) Config {
-	return Config{Keys: []authseed.Key{key}, Agreements: agreements}
+	return Config{Keys: []authseed.Key{key}, Agreements: agreements, SessionCache: forgetful{}}
 }
+
+// forgetful stands in for the process's cache, so that tests do not resume each
+// other's sessions.
+type forgetful struct{}
+
+func (forgetful) Get(string) (*Session, bool) { return nil, false }
+func (forgetful) Put(string, *Session)        {}
 
 func seeded(n int) io.Reader { return rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}) }
 
@@ -92,7 +99,13 @@ func (p *pair) succeed(t *testing.T) *Result {
 	require.Equal(t, [2]error{}, o.err)
 	client, server := o.result[Client], o.result[Server]
 	require.NotNil(t, client)
-	require.Equal(t, &Result{State: client.State, Send: client.Receive, Receive: client.Send, Exporter: client.Exporter}, server)
+	require.NotNil(t, server)
+	state := client.State
+	state.KeyName = server.State.KeyName // each end has its own names
+	require.Equal(t, state, server.State)
+	require.Equal(t,
+		[]any{client.Send, client.Receive, client.Exporter, client.Renewal.chain, client.Heartbeat, client.PeerHeartbeat},
+		[]any{server.Receive, server.Send, server.Exporter, server.Renewal.chain, server.PeerHeartbeat, server.Heartbeat})
 	require.NotEqual(t, client.Send, client.Receive)
 	require.Equal(t, o.flights, client.State.Flights)
 	return client

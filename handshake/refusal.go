@@ -1,80 +1,120 @@
 package handshake
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+
+	"golang.org/x/crypto/cryptobyte"
 
 	"github.com/neuralkx/neuralkx/internal/record"
 )
 
-// The body of a Rejection, which anyone could have sent.
+// A server turns a client away in one of two ways. To a stranger, whose hello it
+// cannot authenticate, it sends a Rejection, in the clear. To a holder of the key
+// it sends a Refusal, which is sealed and says what differed.
+
+// The first byte of a Rejection.
 const (
-	rejectKey     = 1 // unknown or wrong: the two look alike
-	rejectVersion = 2
+	strangeKey     = 1 // unknown or wrong: the two look alike
+	strangeVersion = 2
 )
 
-// reject answers a hello that cannot be authenticated, and returns err.
-func (m *Machine) reject(code byte, err error) error {
-	m.flight = append(record.AppendHeader(m.flight, record.Rejection, 1), code)
+// dismissStranger sends a Rejection, and returns err.
+func (s *server) dismissStranger(err error, body ...byte) error {
+	s.flight = append(record.AppendHeader(s.flight, record.Rejection, len(body)), body...)
 	return err
+}
+
+// dismissVersion names our version, except to a client of version 1, which
+// would take a longer body for a protocol error.
+func (s *server) dismissVersion(theirs uint16) error {
+	body := []byte{strangeVersion}
+	if theirs != 1 {
+		body = binary.BigEndian.AppendUint16(body, version)
+	}
+	return s.dismissStranger(versionError(theirs, version), body...)
 }
 
 func readRejection(body []byte) error {
 	switch {
-	case len(body) == 1 && body[0] == rejectKey:
+	case len(body) == 1 && body[0] == strangeKey:
 		return fmt.Errorf("%w: the server does not accept the key", ErrAuthentication)
-	case len(body) == 1 && body[0] == rejectVersion:
-		return fmt.Errorf("%w: the server does not speak version %d", ErrVersion, version)
+	case len(body) == 1 && body[0] == strangeVersion:
+		return versionError(version, 1)
+	case len(body) == 3 && body[0] == strangeVersion && binary.BigEndian.Uint16(body[1:]) != version:
+		return versionError(version, binary.BigEndian.Uint16(body[1:]))
+	case len(body) == 3 && body[0] == strangeVersion:
+		return fmt.Errorf("%w: the server speaks version %d too, so the hello was altered", ErrVersion, version)
 	}
 	return malformed("rejection")
 }
 
-// refusals are the reasons to refuse a holder of the key, by their wire code.
-var refusals = [...]error{ErrProtocol, ErrServerName, ErrHybrid, ErrNoCipher, ErrNoAgreement, ErrKeyShare}
-
-// maxDetailBytes bounds the text that a refusal carries and an error quotes.
-const maxDetailBytes = 1024
-
-// refuse tells a client with a valid binder what differed, and returns err. The
-// detail says what the server would have accepted.
-func (m *Machine) refuse(err error, detail string) error {
-	for code, class := range refusals {
-		if !errors.Is(err, class) {
-			continue
-		}
-		random := make([]byte, randomBytes)
-		if err := fillRandom(m.env.Rand, random); err != nil {
-			return err
-		}
-		reason := append([]byte{byte(code)}, clip(detail)...)
-		m.flight = record.AppendHeader(m.flight, record.Refusal, randomBytes+record.Overhead+len(reason))
-		m.flight = m.refusalKey(random).Seal(append(m.flight, random...), record.Refusal, reason)
-		break
+func versionError(client, server uint16) error {
+	older := "client"
+	if server < client {
+		older = "server"
 	}
+	return fmt.Errorf("%w: the client speaks version %d and the server version %d; upgrade the %s", ErrVersion, client, server, older)
+}
+
+// refusals are the reasons to refuse a holder of the key, by their wire code.
+var refusals = [...]error{ErrProtocol, ErrServerName, ErrHybrid, ErrNoCipher, ErrNoAgreement, ErrKeyShare, ErrBinding}
+
+const (
+	// maxDetailBytes bounds the text that a refusal carries and an error quotes.
+	maxDetailBytes = 1024
+
+	// Every refusal has the same length, so that onlookers cannot tell its reason.
+	reasonBytes  = 1 + 2 + maxDetailBytes
+	refusalBytes = randomBytes + record.Overhead + reasonBytes
+)
+
+// refuse makes this flight a Refusal, if err is among the reasons for one, and
+// returns err. The detail says what the server would have accepted.
+func (s *server) refuse(err error, detail string) error {
+	s.flight = s.flight[:0]
+	code := slices.IndexFunc(refusals[:], func(class error) bool { return errors.Is(err, class) })
+	if code < 0 {
+		return err
+	}
+	random := make([]byte, randomBytes)
+	if err := fillRandom(s.env.Rand, random); err != nil {
+		return err
+	}
+	reason := make([]byte, reasonBytes)
+	reason[0] = byte(code)
+	binary.BigEndian.PutUint16(reason[1:], uint16(copy(reason[3:], detail)))
+	key := s.refusalKey(random)
+	s.flight = append(record.AppendHeader(s.flight, record.Refusal, refusalBytes), random...)
+	s.flight = key.Seal(s.flight, record.Refusal, reason)
 	return err
 }
 
-func (m *Machine) readRefusal(body []byte) error {
-	if len(body) <= randomBytes+record.Overhead {
-		return malformed("refusal")
-	}
-	reason, ok := m.refusalKey(body[:randomBytes]).Open(nil, body[randomBytes:])
-	switch {
-	case !ok:
+func (c *client) readRefusal(body []byte) error {
+	key := c.refusalKey(body[:randomBytes])
+	reason, ok := key.Open(nil, body[randomBytes:])
+	if !ok {
 		return forged("the server's refusal")
-	case int(reason[0]) >= len(refusals):
-		return fmt.Errorf("%w: refused for the unknown reason %d", ErrProtocol, reason[0])
-	case len(reason) == 1:
-		return fmt.Errorf("%w: refused by the server", refusals[reason[0]])
 	}
-	return fmt.Errorf("%w: the server accepts %q", refusals[reason[0]], clip(string(reason[1:])))
+	var detail []byte
+	switch code, rest := int(reason[0]), cryptobyte.String(reason[1:]); {
+	case !readVector(&rest, &detail):
+		return malformed("refusal")
+	case code >= len(refusals):
+		return fmt.Errorf("%w: refused for the unknown reason %d", ErrProtocol, code)
+	case len(detail) == 0:
+		return fmt.Errorf("%w: refused by the server", refusals[code])
+	default:
+		return fmt.Errorf("%w: the server accepts %q", refusals[code], detail)
+	}
 }
 
-// refusalKey is fresh even when the hello is a replay. Its cipher is fixed,
-// since none has been agreed.
-func (m *Machine) refusalKey(random []byte) *record.Key {
-	m.transcript.Add(random)
-	return record.NewKey(ChaCha20Poly1305, m.early.Refusal(m.transcript.Sum()))
+// refusalKey takes the server's random, so it is fresh even for a replayed hello.
+func (p *party) refusalKey(random []byte) record.Key {
+	return record.NewKey(handshakeCipher, p.early.Refusal(sha256.Sum256(slices.Concat(p.helloHash[:], random))))
 }
 
 func clip(s string) string { return s[:min(len(s), maxDetailBytes)] }

@@ -4,154 +4,278 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"golang.org/x/crypto/cryptobyte"
 
 	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/internal/record"
 	"github.com/neuralkx/neuralkx/kdf"
 	"github.com/neuralkx/neuralkx/kx"
 )
 
-func (m *Machine) readClientHello(ctx context.Context, frame []byte) error {
+// A serverStep is what the server does with its next frame.
+type serverStep uint8
+
+const (
+	awaitClientHello   serverStep = iota
+	awaitClientMessage            // of the agreement
+	awaitClientFinished
+)
+
+// A server is that role's side of a handshake.
+type server struct {
+	party
+	step          serverStep
+	authenticated bool      // a record of the client has opened, so its hello was no replay
+	expiry        time.Time // of the ticket to issue
+}
+
+func (s *server) next(ctx context.Context, frame []byte) error {
+	if s.step == awaitClientHello {
+		return s.readClientHello(ctx, frame)
+	}
+	if err := s.open(frame); err != nil {
+		return err
+	}
+	if s.state.Flights++; !s.authenticated {
+		s.authenticated = true
+		s.env.Progress(true)
+	}
+	if s.step == awaitClientMessage {
+		return s.readClientMessage()
+	}
+	return s.readClientFinished()
+}
+
+func (s *server) readClientHello(ctx context.Context, frame []byte) error {
 	var hello clientHello
-	rest, err := m.checkBinder(ctx, frame, &hello)
+	rest, err := s.checkBinder(ctx, frame, &hello)
 	if err != nil {
 		return err
 	}
-	m.env.Progress(false)
+	s.env.Progress(false)
 	if !hello.readRest(rest) {
-		return m.refuse(malformed("client hello"), "")
+		return s.refuse(malformed("client hello"), "")
 	}
-	chosen, err := m.negotiate(&hello)
+	if err := s.checkIdentity(&hello); err != nil {
+		return s.refuse(err, "")
+	}
+	chosen, err := s.negotiate(&hello)
 	if err != nil {
 		return err
 	}
+	if s.env.Admit != nil {
+		if err := s.env.Admit(ctx, s.state.KeyID, s.helloHash); err != nil {
+			return err
+		}
+	}
 
-	reply := serverHello{cipher: m.state.Cipher}
-	if err := fillRandom(m.env.Rand, reply.random[:]); err != nil {
+	s.ticketed = hello.wantsTicket && !s.cfg.DisableResumption && hello.hybrid != InsecureNeuralOnly && s.state.Agreement != noAgreement
+	resumedSecret := s.redeem(hello.ticket)
+	s.state.Resumed = resumedSecret != nil
+	if err := s.writeServerHello(hello.share); err != nil {
+		return s.refuse(err, "")
+	}
+	shared, err := s.share.secret()
+	if err != nil {
+		return s.refuse(err, "")
+	}
+	s.encrypt(shared)
+
+	s.state.Flights = 2
+	s.send(msgChoice, []byte(s.state.Agreement))
+	if s.state.Resumed || s.state.Agreement == noAgreement {
+		s.endAgreement(resumedSecret)
+		s.expectRecords(0)
+		return s.writeServerFinished()
+	}
+	if err := s.startAgreement(chosen, kx.Initiator); err != nil {
 		return err
 	}
-	var shared []byte
-	m.share = &keyShare{mode: hello.hybrid}
-	if reply.share, shared, err = m.share.answer(hello.share, m.env.Rand); err != nil {
-		return m.refuse(err, "")
-	}
-	m.wantsTicket = hello.wantsTicket && hello.hybrid != InsecureNeuralOnly
-	resumedSecret := m.redeem(hello.ticket)
-	m.state.Resumed, reply.resumed = resumedSecret != nil, resumedSecret != nil
-
-	m.flight = reply.frame()
-	m.transcript.Add(m.flight)
-	m.encrypt(shared)
-	m.send(msgChoice, []byte(m.state.Agreement))
-	m.state.Flights = 2
-	m.onRecord = m.readClientRecord
-	if m.state.Resumed {
-		m.endAgreement(resumedSecret)
-		return m.writeServerFinished()
-	}
-	if err := m.startAgreement(chosen, kx.Initiator); err != nil {
-		return err
-	}
-	return m.serverAgree(nil)
+	s.step = awaitClientMessage
+	return s.writeServerMessage(nil)
 }
 
 // decoy is checked in place of an unknown key, so that it takes as long to
 // reject as a wrong one.
 var decoy = authseed.Generate()
 
-// checkBinder comes before all costly work. It reads the head of the hello, and
-// returns the rest, up to the binder.
-func (m *Machine) checkBinder(ctx context.Context, frame []byte, hello *clientHello) (rest cryptobyte.String, err error) {
+// checkBinder comes before all costly work. It reads the hello as far as the
+// key's ID, which is all that a stranger can make us parse, and returns the
+// rest, up to the binder.
+func (s *server) checkBinder(ctx context.Context, frame []byte, hello *clientHello) (rest cryptobyte.String, err error) {
 	rest = frame[HeaderBytes:]
-	if rest.ReadUint16(&hello.version) && hello.version != version {
-		return nil, m.reject(rejectVersion, fmt.Errorf("%w: the client speaks %d, not %d", ErrVersion, hello.version, version))
+	var theirs uint16
+	if rest.ReadUint16(&theirs) && theirs != version {
+		return nil, s.dismissVersion(theirs)
 	}
-	if !hello.readHead(&rest) || len(rest) < kdf.Size {
+	var id authseed.KeyID
+	if !rest.ReadBytes(&hello.random, randomBytes) || !rest.CopyBytes(id[:]) || len(rest) < kdf.Size {
 		return nil, malformed("client hello")
 	}
-	key, err := m.cfg.findKey(ctx, hello.keyID)
+	entry, inRing, err := s.findKey(ctx, id)
 	if err != nil {
-		key = decoy
+		entry.Key = decoy
 	}
-	m.early = kdf.NewEarly(key.Bytes())
+	s.useKey(entry.Key)
 	bound := len(frame) - kdf.Size
-	m.transcript.Add(frame[:bound])
-	valid := m.early.Binder(m.transcript.Sum()).Matches(frame[bound:])
+	s.transcript.Add(frame[:bound])
+	valid := s.early.Binder(s.transcript.Sum()).Matches(frame[bound:])
 	if err != nil {
-		return nil, m.reject(rejectKey, fmt.Errorf("%w: key ID %v: %w", ErrAuthentication, hello.keyID, err))
+		return nil, s.dismissStranger(fmt.Errorf("%w: key ID %v: %w", ErrAuthentication, id, err), strangeKey)
 	}
 	if !valid {
-		return nil, m.reject(rejectKey, forged("the hello for key ID "+hello.keyID.String()))
+		return nil, s.dismissStranger(forged("the hello for key ID "+id.String()), strangeKey)
 	}
-	m.transcript.Add(frame[bound:])
-	m.state.KeyID = hello.keyID
-	return rest[:len(rest)-kdf.Size], nil
+	s.transcript.Add(frame[bound:])
+	s.state.KeyID, s.helloHash = id, s.transcript.Sum()
+	if inRing {
+		err = s.holdKey(entry)
+	}
+	return rest[:len(rest)-kdf.Size], err
+}
+
+// findKey looks in the Keyring, then in Keys, and then asks GetKey.
+func (s *server) findKey(ctx context.Context, id authseed.KeyID) (entry authseed.Entry, inRing bool, err error) {
+	if s.cfg.Keyring != nil {
+		if entry, ok := s.cfg.Keyring.Lookup(id); ok {
+			return entry, true, nil
+		}
+	}
+	for i := range s.cfg.Keys {
+		if s.cfg.Keys[i].ID() == id {
+			return authseed.Entry{Key: s.cfg.Keys[i]}, false, nil
+		}
+	}
+	if s.cfg.GetKey == nil {
+		return entry, false, ErrUnknownKey
+	}
+	if entry.Key, err = s.cfg.GetKey(ctx, id); err == nil && (entry.Key.IsZero() || entry.Key.ID() != id) {
+		err = fmt.Errorf("%w: GetKey returned %v", ErrUnknownKey, entry.Key)
+	}
+	return entry, false, err
+}
+
+// checkIdentity checks that the client meant this server, on this outer channel.
+func (s *server) checkIdentity(hello *clientHello) error {
+	switch bound := len(s.cfg.Binding) > 0; {
+	case !s.early.NameTag(hello.random, s.cfg.ServerName).Matches(hello.nameTag):
+		return ErrServerName
+	case bound && !s.early.BindingTag(hello.random, s.cfg.Binding).Matches(hello.bindingTag),
+		!bound && len(hello.bindingTag) > 0:
+		return ErrBinding
+	}
+	return nil
 }
 
 // negotiate picks from the server's own lists, so no parameter comes from the
 // wire.
-func (m *Machine) negotiate(hello *clientHello) (kx.KeyAgreement, error) {
-	if !m.early.NameTag(hello.random[:], m.cfg.ServerName).Matches(hello.nameTag[:]) {
-		return nil, m.refuse(ErrServerName, "")
+func (s *server) negotiate(hello *clientHello) (kx.KeyAgreement, error) {
+	if hello.hybrid > s.cfg.Hybrid {
+		err := fmt.Errorf("%w: the client sent %v, below %v", ErrHybrid, hello.hybrid, s.cfg.Hybrid)
+		return nil, s.refuse(err, s.cfg.Hybrid.String())
 	}
-	if hello.hybrid > m.cfg.Hybrid {
-		err := fmt.Errorf("%w: the client sent %v, below %v", ErrHybrid, hello.hybrid, m.cfg.Hybrid)
-		return nil, m.refuse(err, m.cfg.Hybrid.String())
+	s.state.Hybrid = hello.hybrid
+
+	ciphers := s.cfg.ciphers()
+	i := slices.IndexFunc(ciphers, func(c Cipher) bool { return slices.Contains(hello.ciphers, byte(c)) })
+	if i < 0 {
+		var offered []Cipher
+		for _, code := range hello.ciphers {
+			offered = append(offered, Cipher(code))
+		}
+		err := fmt.Errorf("%w: the client offers %s", ErrNoCipher, clip(fmt.Sprint(offered)))
+		return nil, s.refuse(err, fmt.Sprint(ciphers))
 	}
-	ciphers := m.cfg.ciphers()
-	c := slices.IndexFunc(ciphers, func(c Cipher) bool { return slices.Contains(hello.ciphers, c) })
-	if c < 0 {
-		err := fmt.Errorf("%w: the client offers %s", ErrNoCipher, clip(fmt.Sprint(hello.ciphers)))
-		return nil, m.refuse(err, fmt.Sprint(ciphers))
+	s.state.Cipher = ciphers[i]
+
+	if i := slices.IndexFunc(s.cfg.Protocols, hello.protocols.has); i >= 0 {
+		s.state.Protocol = s.cfg.Protocols[i]
 	}
-	m.state.Hybrid, m.state.Cipher = hello.hybrid, ciphers[c]
-	for _, a := range m.cfg.agreements() {
-		if name := a.Name(); slices.Contains(hello.agreements, name) {
-			m.state.Agreement = name
+	if s.cfg.Heartbeat != 0 {
+		s.peerHeartbeat = hello.heartbeat
+	}
+
+	var accepted nameList
+	for _, a := range s.cfg.agreements() {
+		if !hello.hybrid.allows(a) {
+			continue
+		}
+		if name := a.Name(); hello.agreements.has(name) {
+			s.state.Agreement = name
 			return a, nil
 		}
+		accepted = appendName(accepted, a.Name())
 	}
-	err := fmt.Errorf("%w: the client offers %q", ErrNoAgreement, clip(strings.Join(hello.agreements, " ")))
-	return nil, m.refuse(err, strings.Join(m.cfg.agreementNames(), " "))
+	err := fmt.Errorf("%w: the client offers %q", ErrNoAgreement, clip(hello.agreements.String()))
+	return nil, s.refuse(err, accepted.String())
 }
 
-func (m *Machine) readClientRecord() error {
-	if m.state.Flights++; m.state.Flights == 3 {
-		m.env.Progress(true)
-	}
-	if m.master != nil {
-		if err := m.takeFinished(m.master.ClientFinished); err != nil {
-			return err
-		}
-		m.succeed()
-		return nil
-	}
-	in := m.take(msgAgreement)
-	if in == nil || len(m.inbox) != 0 {
-		return malformed("record: it must be one message of the agreement")
-	}
-	m.state.Flights++
-	return m.serverAgree(in)
-}
-
-func (m *Machine) serverAgree(in []byte) error {
-	if err := m.agree(in); err != nil || m.master == nil {
+func (s *server) writeServerHello(offer []byte) error {
+	b, random := extend(record.AppendHeader(s.flight, 0, 0), randomBytes)
+	if err := fillRandom(s.env.Rand, random); err != nil {
 		return err
 	}
-	return m.writeServerFinished()
+	var resumed byte
+	if s.state.Resumed {
+		resumed = 1
+	}
+	b = append(b, byte(s.state.Cipher), resumed)
+	share := len(b)
+	s.share.mode = s.state.Hybrid
+	b, err := s.share.appendAnswer(append(b, 0, 0), offer, s.env.Rand)
+	if err != nil {
+		return err
+	}
+	setVectorLength(b[share:])
+	if s.state.Protocol != "" {
+		b = record.AppendField(b, fieldProtocols, []byte(s.state.Protocol))
+	}
+	if s.peerHeartbeat != 0 {
+		b = appendHeartbeat(b, s.cfg.heartbeat())
+	}
+	setHeader(b, record.ServerHello)
+	s.flight = b
+	s.transcript.Add(b)
+	return nil
 }
 
-func (m *Machine) writeServerFinished() error {
-	if m.wantsTicket {
-		ticket, err := m.issue()
+func (s *server) readClientMessage() error {
+	in := s.take(msgAgreement)
+	if in == nil || len(s.inbox) != 0 {
+		return malformed("record: it must be one message of the agreement")
+	}
+	s.state.Flights++
+	return s.writeServerMessage(in)
+}
+
+// writeServerMessage runs one step of the agreement, and finishes once that has.
+func (s *server) writeServerMessage(in []byte) error {
+	if done, err := s.agree(in); !done {
+		return err
+	}
+	return s.writeServerFinished()
+}
+
+func (s *server) writeServerFinished() error {
+	if s.ticketed {
+		ticket, err := s.issue()
 		if err != nil {
-			m.outbox = nil
+			s.dropMessages()
 			return err
 		}
-		m.send(msgTicket, ticket)
+		s.send(msgTicket, ticket)
 	}
-	m.sendFinished(m.master.ServerFinished)
+	s.sendFinished(s.master.ServerFinished)
+	s.step = awaitClientFinished
+	return nil
+}
+
+func (s *server) readClientFinished() error {
+	if err := s.takeFinished(s.master.ClientFinished); err != nil {
+		return err
+	}
+	s.succeed()
 	return nil
 }

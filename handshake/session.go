@@ -22,7 +22,13 @@ type SessionCache interface {
 	Put(key string, s *Session)
 }
 
-const defaultCacheSize = 64
+const (
+	defaultCacheSize = 64
+	processCacheSize = 1024
+)
+
+// processCache serves every client whose Config names no cache.
+var processCache = NewSessionCache(processCacheSize)
 
 // NewSessionCache returns a cache that keeps the n sessions most recently used,
 // or 64 if n is not positive. A client has one for each key, name and address.
@@ -38,7 +44,7 @@ type lruCache struct {
 
 	mu    sync.Mutex
 	byKey map[string]*list.Element // guarded by mu
-	byUse list.List                // of lruEntry, latest first; guarded by mu
+	byUse list.List                // of *lruEntry, latest first; guarded by mu
 }
 
 type lruEntry struct {
@@ -54,17 +60,20 @@ func (c *lruCache) Get(key string) (*Session, bool) {
 		return nil, false
 	}
 	c.byUse.MoveToFront(e)
-	return e.Value.(lruEntry).session, true
+	return e.Value.(*lruEntry).session, true
 }
 
 func (c *lruCache) Put(key string, s *Session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.byKey[key]; ok {
+	switch e, ok := c.byKey[key]; {
+	case ok && s != nil:
+		e.Value.(*lruEntry).session = s
+		c.byUse.MoveToFront(e)
+	case ok:
 		c.remove(e)
-	}
-	if s != nil {
-		c.byKey[key] = c.byUse.PushFront(lruEntry{key, s})
+	case s != nil:
+		c.byKey[key] = c.byUse.PushFront(&lruEntry{key, s})
 	}
 	if len(c.byKey) > c.size {
 		c.remove(c.byUse.Back())
@@ -72,34 +81,31 @@ func (c *lruCache) Put(key string, s *Session) {
 }
 
 func (c *lruCache) remove(e *list.Element) {
-	delete(c.byKey, c.byUse.Remove(e).(lruEntry).key)
+	delete(c.byKey, c.byUse.Remove(e).(*lruEntry).key)
 }
 
-func (m *Machine) cacheKey() string {
-	return m.state.KeyID.String() + " " + strconv.Quote(m.cfg.ServerName) + " " + m.env.Address
-}
-
-func (m *Machine) loadSession() *Session {
-	if !m.wantsTicket {
-		return nil
+// findSession returns the session to present, or nil.
+func (c *client) findSession() *Session {
+	if c.cache = c.cfg.SessionCache; c.cache == nil {
+		c.cache = processCache
 	}
-	if s, ok := m.cfg.SessionCache.Get(m.cacheKey()); ok && s != nil && s.secret != nil {
+	c.cacheKey = c.state.KeyID.String() + " " + strconv.Quote(c.cfg.ServerName) + " " + c.env.Address
+	if s, ok := c.cache.Get(c.cacheKey); ok && s != nil && s.secret != nil {
 		return s
 	}
 	return nil
 }
 
-// storeSession ignores a ticket that was not asked for, or would not fit a hello.
-func (m *Machine) storeSession(ticket []byte) {
-	if m.wantsTicket && ticket != nil && len(ticket) <= maxTicketBytes {
-		secret := string(m.resumption[:])
-		m.cfg.SessionCache.Put(m.cacheKey(), &Session{string(ticket), m.state.Agreement, &secret})
+// keepSession ignores a ticket that was not asked for, or would not fit a hello.
+func (c *client) keepSession(ticket []byte) {
+	if c.ticketed && ticket != nil && len(ticket) <= maxTicketBytes {
+		c.cache.Put(c.cacheKey, &Session{string(ticket), c.state.Agreement, new(string(c.resumption[:]))})
 	}
 }
 
-// forgetSession keeps a session that failed from failing the next handshake.
-func (m *Machine) forgetSession() {
-	if m.role == Client && m.state.Resumed {
-		m.cfg.SessionCache.Put(m.cacheKey(), nil)
+// dropSession keeps a session that failed from failing the next handshake.
+func (c *client) dropSession() {
+	if c.state.Resumed {
+		c.cache.Put(c.cacheKey, nil)
 	}
 }

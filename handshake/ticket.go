@@ -2,6 +2,7 @@ package handshake
 
 import (
 	"crypto/cipher"
+	"crypto/fips140"
 	"encoding/binary"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ import (
 
 const (
 	// TicketLifetime is how long after a full handshake its session can be
-	// resumed. Renewals do not extend it.
+	// resumed. Resuming does not extend it.
 	TicketLifetime = 24 * time.Hour
 
 	// maxTicketKeys bounds the work on a ticket, as each key is tried in turn.
@@ -50,6 +51,9 @@ func NewTicketKeys(keys ...authseed.Key) (*TicketKeys, error) {
 // first seals new tickets, and any opens one. They are made and stored like
 // pre-shared keys, but should be known to the servers alone.
 func (t *TicketKeys) Set(keys ...authseed.Key) error {
+	if fips140.Enforced() {
+		return errFIPS
+	}
 	if len(keys) == 0 || len(keys) > maxTicketKeys {
 		return badConfig("there must be 1 to %d ticket keys", maxTicketKeys)
 	}
@@ -90,47 +94,46 @@ func (t *TicketKeys) current(now time.Time) []cipher.AEAD {
 	return *t.aeads
 }
 
-func (m *Machine) ticketAEADs() []cipher.AEAD {
-	if m.cfg.TicketKeys != nil {
-		return m.cfg.TicketKeys.current(m.env.Now())
+func (s *server) ticketAEADs() []cipher.AEAD {
+	if s.cfg.TicketKeys != nil {
+		return s.cfg.TicketKeys.current(s.env.Now())
 	}
 	return processTicketKeys.current(time.Now())
 }
 
 // ticketBinding is the associated data that ties a ticket to the key, server
 // name and agreement that made it.
-func (m *Machine) ticketBinding() []byte {
-	s := &m.state
-	b := append([]byte{ticketFormat}, s.KeyID[:]...)
-	b = append(append(b, byte(len(s.ServerName))), s.ServerName...)
-	return append(b, s.Agreement...)
+func (s *server) ticketBinding() []byte {
+	b := make([]byte, 0, 2+len(s.state.KeyID)+len(s.state.ServerName)+len(s.state.Agreement))
+	b = append(append(b, ticketFormat), s.state.KeyID[:]...)
+	return append(appendName(b, s.state.ServerName), s.state.Agreement...)
 }
 
-func (m *Machine) issue() ([]byte, error) {
-	if !m.state.Resumed {
-		m.expiry = m.env.Now().Add(TicketLifetime)
+func (s *server) issue() ([]byte, error) {
+	if !s.state.Resumed {
+		s.expiry = s.env.Now().Add(TicketLifetime)
 	}
 	ticket := make([]byte, ticketHead, ticketBytes)
 	ticket[0] = ticketFormat
-	if err := fillRandom(m.env.Rand, ticket[1:]); err != nil {
+	if err := fillRandom(s.env.Rand, ticket[1:]); err != nil {
 		return nil, err
 	}
-	content := append(binary.BigEndian.AppendUint64(nil, uint64(m.expiry.Unix())), m.resumption[:]...)
-	return m.ticketAEADs()[0].Seal(ticket, ticket[1:], content, m.ticketBinding()), nil
+	content := append(binary.BigEndian.AppendUint64(ticket[ticketHead:], uint64(s.expiry.Unix())), s.resumption[:]...)
+	return s.ticketAEADs()[0].Seal(ticket, ticket[1:], content, s.ticketBinding()), nil
 }
 
 // redeem returns the secret in a good ticket, and nil for any other.
-func (m *Machine) redeem(ticket []byte) (secret []byte) {
-	if !m.wantsTicket || len(ticket) != ticketBytes || ticket[0] != ticketFormat {
+func (s *server) redeem(ticket []byte) (secret []byte) {
+	if !s.ticketed || len(ticket) != ticketBytes || ticket[0] != ticketFormat {
 		return nil
 	}
-	binding := m.ticketBinding()
-	for _, aead := range m.ticketAEADs() {
+	binding := s.ticketBinding()
+	for _, aead := range s.ticketAEADs() {
 		content, err := aead.Open(nil, ticket[1:ticketHead], ticket[ticketHead:], binding)
 		if err != nil {
 			continue
 		}
-		if m.expiry = time.Unix(int64(binary.BigEndian.Uint64(content)), 0); m.env.Now().Before(m.expiry) {
+		if s.expiry = time.Unix(int64(binary.BigEndian.Uint64(content)), 0); s.env.Now().Before(s.expiry) {
 			return content[8:]
 		}
 	}

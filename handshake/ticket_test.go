@@ -33,8 +33,8 @@ func TestResumptionTakesOneRoundTrip(t *testing.T) {
 	p, cache := visited(t, nil)
 	session := cache.session
 	first := p.succeed(t)
-	assert.Equal(t, State{kx.DefaultPPM().Name(), X25519MLKEM768, defaultCiphers[0], key.ID(), "", true, 3}, first.State)
-	assert.NotEqual(t, *session.secret, *cache.session.secret, "a renewal has its own secret")
+	assert.Equal(t, State{Agreement: kx.DefaultPPM().Name(), Cipher: defaultCiphers[0], KeyID: key.ID(), Resumed: true, Flights: 3}, first.State)
+	assert.NotEqual(t, *session.secret, *cache.session.secret, "a new ticket has its own secret")
 
 	cache.session = session
 	second := p.succeed(t)
@@ -88,7 +88,7 @@ func TestTicketNeedsItsSecret(t *testing.T) {
 	assert.False(t, p.succeed(t).State.Resumed, "the session is forgotten")
 }
 
-func TestRenewalKeepsTheFirstExpiry(t *testing.T) {
+func TestResumingKeepsTheFirstExpiry(t *testing.T) {
 	keys := new(TicketKeys)
 	p, cache := visited(t, keys)
 	start := time.Now()
@@ -157,7 +157,7 @@ func TestSecretsDoNotPrint(t *testing.T) {
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%d"} {
 		out := fmt.Sprintf(strings.Repeat(verb, 4), s, keys, m, holder{s, keys, m})
 		assert.NotContains(t, out, "swordfish")
-		for _, secret := range [][]byte{ticketKey[:4], m.share.curve[:4]} {
+		for _, secret := range [][]byte{ticketKey[:4], m.party.share.curve[:4]} {
 			assert.NotContains(t, out, strings.Trim(fmt.Sprint(secret), "[]"))
 		}
 	}

@@ -11,8 +11,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
-
-	"golang.org/x/crypto/hkdf"
+	"sync"
 )
 
 // Size is the length of a [Secret] and of a [Hash].
@@ -30,11 +29,6 @@ func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hidden) }
 // MarshalText hides s from JSON and log/slog.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 
-// extract is HKDF-Extract in the argument order of RFC 5869.
-func extract(salt Secret, material []byte) []byte {
-	return hkdf.Extract(sha256.New, material, salt[:])
-}
-
 // maxOutput is all that HKDF-Expand can give.
 const maxOutput = 255 * Size
 
@@ -46,13 +40,58 @@ type stage struct {
 	*scratch
 }
 
+// A scratch is the memory of a stage that can be used again. A handshake keys
+// HMAC ten times at each end, and this is half of what that allocates.
 type scratch struct {
-	used  bool              // mac needs a Reset
-	input [3*Size + 15]byte // room for a block and a usual info
+	digests [2]hash.Hash     // HMAC's inner and outer
+	lend    func() hash.Hash // gives hmac.New the two digests in turn
+	used    bool             // mac needs a Reset
+	input   [4 * Size]byte   // room for a block and a usual info
 }
 
+var scratches = sync.Pool{New: func() any {
+	s, next := &scratch{digests: [2]hash.Hash{sha256.New(), sha256.New()}}, 0
+	s.lend = func() hash.Hash {
+		next = 1 - next
+		return s.digests[next]
+	}
+	return s
+}}
+
 func newStage(secret []byte) stage {
-	return stage{hmac.New(sha256.New, secret), new(scratch)}
+	s := stage{scratch: scratches.Get().(*scratch)}
+	s.key(secret)
+	return s
+}
+
+// key keys HMAC from a copy, so that the caller's secret can stay on its stack.
+func (s *stage) key(secret []byte) {
+	for _, d := range s.digests {
+		d.Reset()
+	}
+	s.mac, s.used = hmac.New(s.lend, append(s.input[:0], secret...)), false
+}
+
+// extract is HKDF-Extract, which is HMAC under the salt.
+func extract(salt Secret, material []byte) stage {
+	s := newStage(salt[:])
+	s.mac.Write(append(s.input[:0], material...))
+	s.key(s.mac.Sum(s.input[:0]))
+	return s
+}
+
+// Erase ends the use of a stage, and lets another use its memory. It is optional.
+func (s *stage) Erase() {
+	if s.scratch == nil {
+		return
+	}
+	clear(s.input[:])
+	for _, d := range s.digests {
+		d.Reset()
+		d.Write(s.input[:sha256.BlockSize-1]) // Reset leaves the last block in place
+	}
+	scratches.Put(s.scratch)
+	*s = stage{}
 }
 
 // Format implements [fmt.Formatter], and hides the secret.

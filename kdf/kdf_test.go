@@ -18,7 +18,32 @@ import (
 func TestExtractTakesTheSaltFirst(t *testing.T) {
 	// RFC 5869, A.3: no salt, which is a salt of zeros.
 	got := extract(Secret{}, bytes.Repeat([]byte{0x0b}, 22))
-	assert.Equal(t, "19ef24a32c717b167f33a91d6f648bdf96596776afdb6377ac434c1c293ccb04", hex.EncodeToString(got))
+	prk, err := hex.DecodeString("19ef24a32c717b167f33a91d6f648bdf96596776afdb6377ac434c1c293ccb04")
+	require.NoError(t, err)
+	want := newStage(prk)
+	assert.Equal(t, want.derive(labelSalt, nil), got.derive(labelSalt, nil))
+}
+
+func TestErasedStageLeavesNothingInThePool(t *testing.T) {
+	var states [2]string
+	for i := range states {
+		s := extract(Secret{byte(i)}, []byte{byte(i)})
+		s.derive(labelSalt, []byte{byte(i)})
+		memory := s.scratch
+		s.Erase()
+		states[i] = fmt.Sprint(memory.digests[0], memory.digests[1], memory.input)
+	}
+	assert.Equal(t, states[0], states[1])
+}
+
+func TestRenewalDependsOnEveryInput(t *testing.T) {
+	seen := map[Secret]bool{}
+	for i := range 4 {
+		chain := Secret{byte(i & 1 &^ (i >> 1))}
+		client, server := chain.Renew([]byte{byte(i >> 1 &^ i)}, Hash{byte(i & (i >> 1))})
+		seen[client], seen[server], seen[chain] = true, true, true
+	}
+	assert.Len(t, seen, 12)
 }
 
 func TestExpandIsHKDF(t *testing.T) {

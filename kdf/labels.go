@@ -3,7 +3,8 @@ package kdf
 // A label keeps one use of a secret apart from every other.
 type label string
 
-// labelPrefix names the protocol and its version in every label.
+// labelPrefix has the version of the key format, not of the protocol: stored key
+// IDs and checksums derive with it, so it cannot change.
 const labelPrefix = "nkx1 "
 
 const (
@@ -12,6 +13,7 @@ const (
 	labelTicketKey      label = "ticket key"
 	labelBinder         label = "binder"
 	labelServerName     label = "server name"
+	labelBinding        label = "binding"
 	labelRefusal        label = "refusal"
 	labelSalt           label = "salt"
 	labelHandshake      label = "handshake"
@@ -19,6 +21,7 @@ const (
 	labelServerFinished label = "server finished"
 	labelClientFinished label = "client finished"
 	labelTraffic        label = "traffic"
+	labelRenewal        label = "renewal"
 	labelRatchet        label = "ratchet"
 	labelExportLabel    label = "export label"
 	labelExport         label = "export"

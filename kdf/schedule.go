@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A Tag proves knowledge of a secret, and may be shown.
@@ -15,14 +16,14 @@ func (t Tag) Matches(received []byte) bool { return subtle.ConstantTimeCompare(t
 
 // next mixes more key material into the schedule.
 func (s *stage) next(material []byte, transcript Hash) stage {
-	return newStage(extract(s.derive(labelSalt, transcript[:]), material))
+	return extract(s.derive(labelSalt, transcript[:]), material)
 }
 
 // Early is the stage that depends on the pre-shared key alone.
 type Early struct{ stage }
 
 // NewEarly starts the schedule.
-func NewEarly(psk []byte) *Early { return &Early{newStage(extract(Secret{}, psk))} }
+func NewEarly(psk []byte) *Early { return &Early{extract(Secret{}, psk)} }
 
 // KeyID is the public name of the key.
 func (e *Early) KeyID() (id [16]byte) {
@@ -45,7 +46,13 @@ func (e *Early) Binder(hello Hash) Tag { return Tag(e.derive(labelBinder, hello[
 // NameTag commits to a server name without showing it. The client's random
 // makes it differ in each hello.
 func (e *Early) NameTag(random []byte, name string) Tag {
-	return Tag(e.derive(labelServerName, append(random[:len(random):len(random)], name...)))
+	return Tag(e.derive(labelServerName, append(append(make([]byte, 0, 2*Size), random...), name...)))
+}
+
+// BindingTag commits in the same way to the identity of an outer channel.
+func (e *Early) BindingTag(random, binding []byte) Tag {
+	hash := sha256.Sum256(binding)
+	return Tag(e.derive(labelBinding, slices.Concat(random, hash[:])))
 }
 
 // Refusal protects the reason for refusing a hello whose binder was valid.
@@ -96,18 +103,31 @@ func (m *Master) ClientFinished(before Hash) Tag {
 type Traffic struct {
 	Client, Server Secret // protect what each side sends
 	Exporter       Secret
+	Chain          Secret // enters the first renewal
 }
 
 // Traffic ends the schedule, after the client's Finished.
 func (m *Master) Traffic(whole Hash) (t Traffic) {
-	m.expand(labelTraffic, whole[:], t.Client[:], t.Server[:], t.Exporter[:])
+	m.expand(labelTraffic, whole[:], t.Client[:], t.Server[:], t.Exporter[:], t.Chain[:])
 	return t
+}
+
+// Renew mixes the secret of fresh shares into the chain s, and returns the new
+// traffic secrets. It replaces s with a chain from which they cannot be had.
+func (s *Secret) Renew(shared []byte, shares Hash) (client, server Secret) {
+	chain := newStage(s[:])
+	defer chain.Erase()
+	renewed := chain.next(shared, shares)
+	defer renewed.Erase()
+	renewed.expand(labelRenewal, shares[:], client[:], server[:], s[:])
+	return client, server
 }
 
 // Ratchet returns the next record key of one direction, and replaces s with a
 // secret from which that key cannot be had.
 func (s *Secret) Ratchet() (key Secret) {
 	current := newStage(s[:])
+	defer current.Erase()
 	current.expand(labelRatchet, nil, key[:], s[:])
 	return key
 }
@@ -122,8 +142,10 @@ func (s *Secret) Export(label string, context []byte, n int) ([]byte, error) {
 	}
 	labelHash, contextHash := sha256.Sum256([]byte(label)), sha256.Sum256(context)
 	exporter := newStage(s[:])
+	defer exporter.Erase()
 	secret := exporter.derive(labelExportLabel, labelHash[:])
 	labelled, out := newStage(secret[:]), make([]byte, n)
+	defer labelled.Erase()
 	labelled.expand(labelExport, contextHash[:], out)
 	return out, nil
 }

@@ -5,6 +5,7 @@ import "sync"
 // The sizes of pooled buffers. Each has room for the overhead of a round
 // amount of plaintext, and for the start of what follows it.
 const (
+	flightBuffer = 2 << 10
 	smallBuffer  = 18 << 10
 	recordBuffer = MaxData + 8<<10
 	batchBuffer  = MaxBatch + 8<<10
@@ -16,7 +17,7 @@ const (
 var pools = [...]struct {
 	size int
 	sync.Pool
-}{{size: smallBuffer}, {size: recordBuffer}, {size: batchBuffer}}
+}{{size: flightBuffer}, {size: smallBuffer}, {size: recordBuffer}, {size: batchBuffer}}
 
 // A Buffer is memory on loan from a pool. Its contents are arbitrary.
 type Buffer struct {

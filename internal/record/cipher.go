@@ -40,6 +40,19 @@ func DefaultCiphers() []Cipher {
 	return []Cipher{ChaCha20Poly1305}
 }
 
+// arm64HasAESGCM reports whether crypto/aes uses the instructions of an arm64
+// processor. Go looks for them on fewer systems than x/sys/cpu does, and on the
+// others, Windows among them, runs AES in software.
+func arm64HasAESGCM(goos string, inProcessor bool) bool {
+	switch goos {
+	case "darwin":
+		return true
+	case "linux", "android", "freebsd", "openbsd":
+		return inProcessor
+	}
+	return false
+}
+
 func (c Cipher) aead(key kdf.Secret) cipher.AEAD {
 	if c == ChaCha20Poly1305 {
 		return must(chacha20poly1305.New(key[:]))

@@ -13,16 +13,16 @@ const RecordsPerKey = 1 << 16
 
 // A Key protects the records of one direction, in order.
 type Key struct {
-	cipher Cipher
 	aead   cipher.AEAD
 	next   kdf.Secret // gives the keys after this one
 	used   uint32     // records under aead
 	nonce  [12]byte   // kept here, so that it does not escape at each record
+	cipher Cipher
 }
 
 // NewKey starts a direction at its first record.
-func NewKey(c Cipher, secret kdf.Secret) *Key {
-	return &Key{cipher: c, next: secret, used: RecordsPerKey}
+func NewKey(c Cipher, secret kdf.Secret) Key {
+	return Key{cipher: c, next: secret, used: RecordsPerKey}
 }
 
 // advance spends a nonce, and takes the next key when this one is used up.
@@ -35,7 +35,8 @@ func (k *Key) advance() []byte {
 	return k.nonce[:]
 }
 
-// Seal appends the next record to dst, which must not overlap plaintext.
+// Seal appends the next record to dst. The plaintext must lie outside dst, or
+// exactly where its ciphertext will.
 func (k *Key) Seal(dst []byte, t Type, plaintext []byte) []byte {
 	nonce := k.advance()
 	dst = AppendHeader(dst, t, len(plaintext)+TagBytes)

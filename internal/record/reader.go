@@ -2,7 +2,11 @@ package record
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"io"
+
+	"github.com/neuralkx/neuralkx/internal/socket"
 )
 
 const (
@@ -14,62 +18,154 @@ const (
 	maxEmptyReads = 100
 )
 
-// A Reader collects frames from a stream. It borrows a large buffer only while
-// it has bytes to keep there, and loses nothing when a read fails.
-type Reader struct {
-	src      io.Reader
-	socket   *socket // if src is one
-	own      []byte  // if not
-	borrowed *Buffer
-	unread   []byte // mostly in own or borrowed; its capacity is the room left there
+// An Effort is how far [Reader.Next] goes to get a frame.
+type Effort uint8
+
+const (
+	InHand  Effort = iota // uses only what was read before
+	Arrived               // also reads, without waiting; needs a socket or a TryReader
+	Wait                  // waits for the transport
+	Exact                 // also waits, and reads nothing past the frame
+)
+
+// ErrNotYet reports that a whole frame would take more [Effort].
+var ErrNotYet = errors.New("no whole frame has come")
+
+// A TryReader is a source that can be read without waiting.
+type TryReader interface {
+	// TryRead is Read, but returns ErrNotYet in place of waiting.
+	TryRead(p []byte) (int, error)
 }
 
-// NewReader returns a reader that delivers a copy of early, and then src.
-func NewReader(src io.Reader, early []byte) *Reader {
-	r := &Reader{src: src, unread: bytes.Clone(early)}
-	if r.socket = newSocket(r); r.socket == nil {
-		r.own = make([]byte, waitingBytes)
+// A Reader collects frames from a stream. It borrows a large buffer only while
+// it has bytes to keep there, and loses nothing when a read fails.
+//
+// After a read of the source has failed, the next one is given the same memory.
+// So the source may go on filling that in the meantime.
+type Reader struct {
+	// Heard, if set, is called whenever bytes arrive.
+	Heard func()
+
+	src      io.Reader
+	own      *[waitingBytes]byte // unless src is a socket, which is awaited with no buffer
+	borrowed *Buffer
+	unread   []byte // mostly in own or borrowed; its capacity is the room left there
+	expected int    // bytes that the next read is likely to find, judging by the last frame
+
+	socket  socket.Socket
+	attempt func(fd uintptr) (done bool) // Reader.readSocket, made once so that reading does not allocate
+	err     error                        // of that attempt
+}
+
+// Init starts r on a copy of early, and then src. It must not move afterwards.
+func (r *Reader) Init(src io.Reader, early []byte) {
+	*r = Reader{src: src, socket: socket.Of(src)}
+	if len(early) > 0 {
+		r.unread = bytes.Clone(early)
 	}
-	return r
+	if r.socket.Valid() {
+		r.attempt = r.readSocket
+	} else {
+		r.own = new([waitingBytes]byte)
+	}
+}
+
+// Next returns the first frame, which stays in hand until [Reader.Discard]. It
+// checks the header against the rules before it waits or makes room for the body.
+func (r *Reader) Next(rules Rules, effort Effort) (frame []byte, err error) {
+	if err := r.fill(HeaderBytes, effort); err != nil {
+		return nil, err
+	}
+	size, err := rules.Size(r.unread)
+	if err != nil {
+		return nil, err
+	}
+	if r.expected = size; size > MaxData {
+		r.expected = MaxBatch // a full record is seldom alone
+	}
+	if err := r.fill(size, effort); err != nil {
+		return nil, err
+	}
+	return r.unread[:size], nil
 }
 
 // Buffered returns the bytes in hand. They are valid, and may be overwritten,
 // until the next call of another method.
 func (r *Reader) Buffered() []byte { return r.unread }
 
-// Fill reads until at least n bytes are in hand.
-func (r *Reader) Fill(n int) error {
+// Discard drops the first n bytes in hand.
+func (r *Reader) Discard(n int) {
+	if r.unread = r.unread[n:]; len(r.unread) == 0 {
+		r.borrowed.Return()
+		r.unread, r.borrowed = nil, nil
+	}
+}
+
+// Forget drops all that is in hand. Its buffer does not go back to the pool,
+// since the source may still be filling it.
+func (r *Reader) Forget() { r.unread, r.borrowed = nil, nil }
+
+// fill reads until at least n bytes are in hand.
+func (r *Reader) fill(n int, effort Effort) error {
 	for empty := 0; len(r.unread) < n; {
-		var got int
-		var err error
-		if len(r.unread) == 0 && r.socket != nil {
-			got, err = r.socket.read()
-		} else {
-			r.reserve(n)
-			got, err = r.src.Read(r.unread[len(r.unread):cap(r.unread)])
-			r.unread = r.unread[:len(r.unread)+got]
+		had := len(r.unread)
+		err := r.read(n, effort)
+		if len(r.unread) > had {
+			if empty = 0; r.Heard != nil {
+				r.Heard()
+			}
+		} else if empty++; empty == maxEmptyReads && err == nil {
+			err = io.ErrNoProgress
 		}
-		if len(r.unread) >= n {
-			break // a lasting error will come again
-		}
-		if err != nil {
+		if err != nil && len(r.unread) < n { // otherwise a lasting error will come again
 			return err
-		}
-		if got > 0 {
-			empty = 0
-		} else if empty++; empty == maxEmptyReads {
-			return io.ErrNoProgress
 		}
 	}
 	return nil
 }
 
-// Discard drops the first n bytes in hand.
-func (r *Reader) Discard(n int) {
-	if r.unread = r.unread[n:]; len(r.unread) == 0 {
-		r.borrowed.Return()
-		r.unread, r.borrowed = r.own[:0], nil
+// read reads once, towards having n bytes in hand.
+func (r *Reader) read(n int, effort Effort) (err error) {
+	if effort == InHand {
+		return ErrNotYet
 	}
+	had := len(r.unread)
+	if had > 0 || !r.socket.Valid() || effort == Exact {
+		r.reserve(n)
+	}
+	room, got := r.unread[had:cap(r.unread)], 0
+	switch {
+	case effort == Exact:
+		got, err = r.src.Read(room[:n-had])
+	case !r.socket.Valid() && effort == Wait:
+		got, err = r.src.Read(room)
+	case !r.socket.Valid():
+		got, err = r.src.(TryReader).TryRead(room)
+	case effort == Wait:
+		if err := r.socket.Read(r.attempt); err != nil {
+			return err
+		}
+		return r.err
+	default:
+		if err = cmp.Or(r.socket.Control(func(fd uintptr) { r.attempt(fd) }), r.err); err == nil && len(r.unread) == had {
+			return ErrNotYet
+		}
+		return err
+	}
+	r.unread = r.unread[:had+got]
+	return err
+}
+
+// readSocket borrows a buffer for one read, and keeps it only if that holds bytes.
+func (r *Reader) readSocket(fd uintptr) (done bool) {
+	had, got := len(r.unread), 0
+	if had == 0 {
+		r.reserve(max(r.expected, 1))
+	}
+	got, r.err = socket.Read(fd, r.unread[had:cap(r.unread)])
+	r.unread = r.unread[:had+got]
+	r.Discard(0)
+	return got > 0 || r.err != nil
 }
 
 // reserve makes room for n bytes, counting those in hand.
@@ -77,15 +173,18 @@ func (r *Reader) reserve(n int) {
 	if n <= cap(r.unread) {
 		return
 	}
-	old, room := r.borrowed, r.own
+	var room []byte
+	old := r.borrowed
 	if old != nil {
 		room = old.Bytes
+	} else if r.own != nil {
+		room = r.own[:]
 	}
 	if n <= len(room) {
 		r.unread = append(room[:0], r.unread...)
 		return
 	}
-	r.borrowed = Borrow(n)
+	r.borrowed = Borrow(max(n, r.expected))
 	r.unread = append(r.borrowed.Bytes[:0], r.unread...)
 	old.Return()
 }

@@ -35,14 +35,62 @@ func TestRatchetNeverRepeatsAKeyAndNonce(t *testing.T) {
 
 func TestEveryBitOfARecordIsAuthenticated(t *testing.T) {
 	for _, c := range []Cipher{AES256GCM, ChaCha20Poly1305} {
-		frame := NewKey(c, kdf.Secret{}).Seal(nil, Data, []byte("abc"))
+		frame := new(NewKey(c, kdf.Secret{})).Seal(nil, Data, []byte("abc"))
 		for bit := range 8 * len(frame) {
 			altered := bytes.Clone(frame)
 			altered[bit/8] ^= 1 << (bit % 8)
-			_, ok := NewKey(c, kdf.Secret{}).Open(nil, altered)
+			_, ok := new(NewKey(c, kdf.Secret{})).Open(nil, altered)
 			require.False(t, ok, "%v, bit %d", c, bit)
 		}
 	}
+}
+
+func TestSoftwareAESIsNeverTheDefault(t *testing.T) {
+	for goos, want := range map[string]bool{"linux": true, "darwin": true, "freebsd": true, "windows": false, "netbsd": false, "ios": false} {
+		assert.Equal(t, want, arm64HasAESGCM(goos, true), goos)
+	}
+	assert.False(t, arm64HasAESGCM("linux", false))
+}
+
+func TestFields(t *testing.T) {
+	two := AppendField(AppendField(nil, 1, []byte("a")), 7, nil)
+	for b, want := range map[string]bool{
+		"": true, string(two): true, string(two[:4]): false, string(two[:6]): false, string(two) + string(two[5:]): false,
+	} {
+		assert.Equal(t, want, ParseFields([]byte(b), func(uint16, []byte) bool { return true }), "%q", b)
+	}
+	kind, value, ok := ParseControl(AppendField(AppendControl(nil, Offer, []byte("share")), 9, []byte("later")))
+	assert.Equal(t, []any{Offer, []byte("share"), true}, []any{kind, value, ok})
+	_, _, ok = ParseControl([]byte{200, 1})
+	assert.True(t, ok, "an unknown kind is skipped whole")
+	_, _, ok = ParseControl([]byte{byte(Cut), 1})
+	assert.False(t, ok)
+}
+
+func newReader(src io.Reader, early []byte) *Reader {
+	r := new(Reader)
+	r.Init(src, early)
+	return r
+}
+
+func TestEachEffortReadsNoFurther(t *testing.T) {
+	ours, theirs := loopback.Pair(t)
+	r, rules := newReader(ours, nil), Rules{{Data, 1, 1}}
+	_, err := r.Next(rules, Arrived)
+	require.Equal(t, ErrNotYet, err)
+	theirs.Write([]byte("\xb6\x00\x00\x01a\xb6\x00\x00\x01b"))
+
+	frame, err := r.Next(rules, Exact)
+	require.NoError(t, err)
+	assert.Equal(t, frame, r.Buffered())
+	r.Discard(len(frame))
+	_, err = r.Next(rules, InHand)
+	require.Equal(t, ErrNotYet, err)
+
+	require.NoError(t, ours.SetReadDeadline(time.Unix(1, 0)))
+	frame, err = r.Next(rules, Arrived)
+	require.NoError(t, err, "no deadline holds for a read that does not wait")
+	assert.EqualValues(t, 'b', frame[HeaderBytes])
 }
 
 // fickle reads a random amount, often nothing, and often times out as well.
@@ -63,10 +111,10 @@ func TestReaderLosesNothingAndReturnsItsBuffer(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{})
 	rng, rest := rand.New(source), make([]byte, 8<<20)
 	source.Read(rest)
-	r := NewReader(fickle{bytes.NewReader(rest[700:]), rng}, rest[:700])
+	r := newReader(fickle{bytes.NewReader(rest[700:]), rng}, rest[:700])
 	for len(rest) > 0 {
 		n := min(len(rest), 1+rng.IntN(1<<rng.IntN(20)))
-		if err := r.Fill(n); err != nil {
+		if err := r.fill(n, Wait); err != nil {
 			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 			continue
 		}
@@ -82,15 +130,15 @@ type mute struct{}
 func (mute) Read([]byte) (int, error) { return 0, nil }
 
 func TestReaderDoesNotSpin(t *testing.T) {
-	assert.ErrorIs(t, NewReader(mute{}, nil).Fill(1), io.ErrNoProgress)
+	assert.ErrorIs(t, newReader(mute{}, nil).fill(1, Wait), io.ErrNoProgress)
 }
 
 func TestReaderOnASocket(t *testing.T) {
 	for want, linger := range map[bool]int{true: -1, false: 0} {
 		ours, theirs := loopback.Pair(t)
-		r := NewReader(ours, nil)
+		r := newReader(ours, nil)
 		require.NoError(t, ours.SetReadDeadline(time.Now().Add(time.Millisecond)))
-		require.ErrorIs(t, r.Fill(1), os.ErrDeadlineExceeded)
+		require.ErrorIs(t, r.fill(1, Wait), os.ErrDeadlineExceeded)
 		assert.Nil(t, r.borrowed, "it waits without a large buffer")
 
 		require.NoError(t, ours.SetReadDeadline(time.Time{}))
@@ -98,14 +146,14 @@ func TestReaderOnASocket(t *testing.T) {
 		assert.Zero(t, testing.AllocsPerRun(100, func() {
 			message[2999]++
 			theirs.Write(message)
-			if err := r.Fill(3000); err != nil || !bytes.Equal(message, r.Buffered()) {
+			if err := r.fill(3000, Wait); err != nil || !bytes.Equal(message, r.Buffered()) {
 				t.Fatal("wrong bytes, or", err)
 			}
 			r.Discard(3000)
 		}))
 
 		require.NoError(t, errors.Join(theirs.(*net.TCPConn).SetLinger(linger), theirs.Close()))
-		err := r.Fill(1)
+		err := r.fill(1, Wait)
 		require.Error(t, err)
 		assert.Equal(t, want, err == io.EOF, "a close is an EOF, and a reset is not")
 	}
@@ -126,6 +174,6 @@ func TestReaderDoesNotBypassAWrapper(t *testing.T) {
 	ours, theirs := loopback.Pair(t)
 	theirs.Close()
 	c := &counted{TCPConn: ours.(*net.TCPConn)}
-	assert.Equal(t, io.EOF, NewReader(c, nil).Fill(1))
+	assert.Equal(t, io.EOF, newReader(c, nil).fill(1, Wait))
 	assert.Equal(t, 1, c.reads)
 }

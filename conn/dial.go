@@ -1,0 +1,101 @@
+package conn
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/neuralkx/neuralkx/handshake"
+)
+
+// Upgrade runs the handshake on raw, which must be a reliable byte stream, and
+// takes it over: raw is closed on failure, and otherwise with the Conn.
+//
+// The context and [Config.HandshakeTimeout] bound the handshake alone. Upgrade
+// sets no deadline on raw.
+func Upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config) (*Conn, error) {
+	if raw == nil {
+		return nil, fmt.Errorf("%w: the transport is nil", ErrConfig)
+	}
+	return upgrade(ctx, raw, role, cfg, handshake.Env{})
+}
+
+func upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config, env handshake.Env) (*Conn, error) {
+	m, err := handshake.New(role, cfg, env)
+	if err != nil {
+		raw.Close()
+		return nil, err
+	}
+	return establish(ctx, raw, m)
+}
+
+func establish(ctx context.Context, raw net.Conn, m *handshake.Machine) (*Conn, error) {
+	result, early, err := m.Run(ctx, raw)
+	if err != nil {
+		return nil, err
+	}
+	return newConn(raw, result, early)
+}
+
+// Dial connects to addr and runs a client's handshake. The network is "tcp",
+// "tcp4", "tcp6" or "unix". [Config.HandshakeTimeout] bounds the connecting,
+// and then the handshake.
+func Dial(ctx context.Context, network, addr string, cfg *Config) (*Conn, error) {
+	return (&Dialer{Config: cfg}).dial(ctx, network, addr)
+}
+
+// A Dialer is [Dial] in the form that database drivers, HTTP transports and
+// others take, and over any dialer underneath. It is safe for concurrent use.
+type Dialer struct {
+	Config *Config
+
+	// NetDial makes the transport, which must be a reliable byte stream. It may
+	// be the DialContext of a net.Dialer, of a proxy or of another Dialer. The
+	// default is that of the zero net.Dialer.
+	NetDial func(ctx context.Context, network, addr string) (net.Conn, error)
+}
+
+// DialContext returns a [*Conn], or else a nil interface and an error.
+func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	c, err := d.dial(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (d *Dialer) dial(ctx context.Context, network, addr string) (*Conn, error) {
+	netDial := d.NetDial
+	if netDial == nil {
+		if err := checkNetwork(network); err != nil {
+			return nil, err
+		}
+		netDial = new(net.Dialer).DialContext
+	}
+	m, err := handshake.New(Client, d.Config, handshake.Env{Address: addr})
+	if err != nil {
+		return nil, err
+	}
+
+	prepared := make(chan struct{})
+	go func() {
+		m.Prepare()
+		close(prepared)
+	}()
+	connecting, cancel := context.WithTimeout(ctx, cmp.Or(d.Config.HandshakeTimeout, handshake.DefaultTimeout))
+	defer cancel()
+	raw, err := netDial(connecting, network, addr)
+	if <-prepared; err != nil {
+		return nil, err
+	}
+	return establish(ctx, raw, m)
+}
+
+func checkNetwork(network string) error {
+	switch network {
+	case "tcp", "tcp4", "tcp6", "unix":
+		return nil
+	}
+	return fmt.Errorf("%w: network %q is not tcp, tcp4, tcp6 or unix", ErrConfig, network)
+}

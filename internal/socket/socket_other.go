@@ -1,0 +1,12 @@
+//go:build !unix
+
+package socket
+
+import "errors"
+
+// Of finds no socket, since they need the non-blocking calls of Unix.
+func Of(any) Socket { return Socket{} }
+
+func Read(uintptr, []byte) (int, error)     { return 0, errors.ErrUnsupported }
+func (Socket) TryWrite([]byte) (int, error) { return 0, errors.ErrUnsupported }
+func (Socket) TakeError() error             { return errors.ErrUnsupported }
