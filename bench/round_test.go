@@ -79,8 +79,7 @@ func newParty(b *testing.B, p tpm.Params, id byte) (*tpm.Machine, *tpm.Source) {
 func learnAlone(b *testing.B, p tpm.Params) {
 	m, source := newParty(b, p, 0)
 	for b.Loop() {
-		x := source.Next()
-		outputs := m.Evaluate(x)
+		x, outputs := m.EvaluateNext(source)
 		m.Learn(x, outputs, outputs)
 	}
 	reportRound(b, p, b.N*p.Lanes*p.Batch)
@@ -95,8 +94,8 @@ func learnTogether(b *testing.B, p tpm.Params) {
 	batches := max(1, 512/p.Batch)
 	for b.Loop() {
 		for range batches {
-			x, y := forAlice.Next(), forBob.Next()
-			fromAlice, fromBob := alice.Evaluate(x), bob.Evaluate(y)
+			x, fromAlice := alice.EvaluateNext(forAlice)
+			y, fromBob := bob.EvaluateNext(forBob)
 			alice.Learn(x, fromAlice, fromBob)
 			bob.Learn(y, fromBob, fromAlice)
 		}

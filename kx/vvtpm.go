@@ -78,8 +78,7 @@ type treeLearner struct {
 }
 
 func (t *treeLearner) appendOutputs(dst []byte) []byte {
-	t.inputs = t.source.Next()
-	t.outputs = t.machine.Evaluate(t.inputs)
+	t.inputs, t.outputs = t.machine.EvaluateNext(t.source)
 	return append(dst, t.outputs...)
 }
 

@@ -37,15 +37,28 @@ func NewSource(p Params, seed [32]byte) (*Source, error) {
 
 // Next returns the next batch, valid until the next call.
 func (s *Source) Next() *Inputs {
+	s.advance()
+	s.generate(s.batchBytes)
+	return &s.batch
+}
+
+// advance moves on to the next batch, which is yet to be generated.
+func (s *Source) advance() {
 	if s.end-s.next < s.batchBytes {
 		buffer := s.batch.buffer
-		kept := copy(buffer, buffer[s.next:s.end])
-		s.next, s.end = 0, kept+ceilDiv(s.batchBytes-kept, readAhead)*readAhead
-		s.stream.Fill(buffer[kept:s.end])
+		s.next, s.end = 0, copy(buffer, buffer[s.next:s.end])
 	}
 	s.batch.offset = s.next
 	s.next += s.batchBytes
-	return &s.batch
+}
+
+// generate completes at least the first n bytes of the batch.
+func (s *Source) generate(n int) {
+	if missing := s.batch.offset + n - s.end; missing > 0 {
+		more := s.batch.buffer[s.end:][:ceilDiv(missing, readAhead)*readAhead]
+		s.stream.Fill(more)
+		s.end += len(more)
+	}
 }
 
 // Inputs are one batch of inputs, or a view of part of one.
@@ -93,8 +106,9 @@ func (x *Inputs) At(round, lane, k, j int) int {
 	return sign(x.Unit(round, lane, k)[j/8] >> (j % 8))
 }
 
-// Unit returns the inputs of hidden unit k, which must not be changed: bit j is
-// set where input j is -1. Spare bits are arbitrary.
+// Unit returns the inputs of hidden unit k: bit j is set where input j is -1.
+// Spare bits are arbitrary. The bytes are those of the batch itself, so a
+// simulation can overwrite them to evaluate and learn other inputs.
 func (x *Inputs) Unit(round, lane, k int) []byte {
 	checkIndex(round, x.rounds)
 	checkIndex(lane*x.laneStep, x.lanes)

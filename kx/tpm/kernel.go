@@ -1,6 +1,7 @@
 package tpm
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/neuralkx/neuralkx/internal/isa"
@@ -41,7 +42,9 @@ func newKernel(set isa.Set, p Params) kernel {
 	if set == isa.Portable {
 		return kernel{l, portableLoops[l.depth-1]}
 	}
-	return kernel{l, vectorLoops(set, l)}
+	// Plain learning never reverses an input, and reads only the first of job.planesOfL.
+	plain := p.Rule == Walk && bits.OnesCount(uint(p.L)) <= 2
+	return kernel{l, vectorLoops(set, l, plain)}
 }
 
 // index locates the signs of weights 64i to 64i+63 of hidden unit k. The other
@@ -103,8 +106,8 @@ type job struct {
 	laneWords            int       // of weights
 	unitBytes, laneBytes int       // of inputs
 	reverse              [2]uint64 // by output bit: all ones to move against x
-	// By bit of L below the top one: where it is set, the offset in bytes of
-	// that plane of a block, and else that of the top plane.
+	// The offsets, in bytes from the start of a block, of the planes whose bit
+	// is set in L, lowest first. The rest repeat the offset of the top plane.
 	planesOfL [maxDepth - 1]int
 }
 
@@ -119,11 +122,11 @@ func newJob(p Params, l layout) job {
 	for i := range j.valid {
 		j.valid[i] = 1<<max(0, p.N-64*(i%unitWords)) - 1
 	}
-	for q := range j.planesOfL {
-		j.planesOfL[q] = 8 * l.width * l.depth
-		if p.L>>q&1 == 1 {
-			j.planesOfL[q] = 8 * l.width * (1 + q)
-		}
+	left := uint(p.L)
+	for i := range j.planesOfL {
+		q := min(bits.TrailingZeros(left), l.depth-1)
+		j.planesOfL[i] = 8 * l.width * (1 + q)
+		left &= left - 1
 	}
 	switch p.Rule {
 	case Hebb:

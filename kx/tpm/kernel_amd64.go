@@ -6,9 +6,15 @@ package tpm
 
 import "github.com/neuralkx/neuralkx/internal/isa"
 
-func vectorLoops(set isa.Set, l layout) loops {
-	return vectorTable[vectorKey{set, l.narrow, l.depth}]
+func vectorLoops(set isa.Set, l layout, plain bool) loops {
+	v := vectorTable[vectorKey{set, l.narrow, l.depth}]
+	if plain {
+		return loops{v.evaluate, v.learnPlain}
+	}
+	return loops{v.evaluate, v.learn}
 }
+
+type vectorEntry struct{ evaluate, learn, learnPlain func(*job) }
 
 type vectorKey struct {
 	set    isa.Set
@@ -16,67 +22,81 @@ type vectorKey struct {
 	depth  int
 }
 
-var vectorTable = map[vectorKey]loops{
-	{isa.AVX2, false, 1}:   {evaluateAVX2Wide1, learnAVX2Wide1},
-	{isa.AVX2, false, 2}:   {evaluateAVX2Wide2, learnAVX2Wide2},
-	{isa.AVX2, false, 3}:   {evaluateAVX2Wide3, learnAVX2Wide3},
-	{isa.AVX2, false, 4}:   {evaluateAVX2Wide4, learnAVX2Wide4},
-	{isa.AVX2, false, 5}:   {evaluateAVX2Wide5, learnAVX2Wide5},
-	{isa.AVX2, false, 6}:   {evaluateAVX2Wide6, learnAVX2Wide6},
-	{isa.AVX2, false, 7}:   {evaluateAVX2Wide7, learnAVX2Wide7},
-	{isa.AVX2, true, 1}:    {evaluateAVX2Narrow1, learnAVX2Narrow1},
-	{isa.AVX2, true, 2}:    {evaluateAVX2Narrow2, learnAVX2Narrow2},
-	{isa.AVX2, true, 3}:    {evaluateAVX2Narrow3, learnAVX2Narrow3},
-	{isa.AVX2, true, 4}:    {evaluateAVX2Narrow4, learnAVX2Narrow4},
-	{isa.AVX2, true, 5}:    {evaluateAVX2Narrow5, learnAVX2Narrow5},
-	{isa.AVX2, true, 6}:    {evaluateAVX2Narrow6, learnAVX2Narrow6},
-	{isa.AVX2, true, 7}:    {evaluateAVX2Narrow7, learnAVX2Narrow7},
-	{isa.AVX512, false, 1}: {evaluateAVX512Wide1, learnAVX512Wide1},
-	{isa.AVX512, false, 2}: {evaluateAVX512Wide2, learnAVX512Wide2},
-	{isa.AVX512, false, 3}: {evaluateAVX512Wide3, learnAVX512Wide3},
-	{isa.AVX512, false, 4}: {evaluateAVX512Wide4, learnAVX512Wide4},
-	{isa.AVX512, false, 5}: {evaluateAVX512Wide5, learnAVX512Wide5},
-	{isa.AVX512, false, 6}: {evaluateAVX512Wide6, learnAVX512Wide6},
-	{isa.AVX512, false, 7}: {evaluateAVX512Wide7, learnAVX512Wide7},
-	{isa.AVX512, true, 1}:  {evaluateAVX512Narrow1, learnAVX512Narrow1},
-	{isa.AVX512, true, 2}:  {evaluateAVX512Narrow2, learnAVX512Narrow2},
-	{isa.AVX512, true, 3}:  {evaluateAVX512Narrow3, learnAVX512Narrow3},
-	{isa.AVX512, true, 4}:  {evaluateAVX512Narrow4, learnAVX512Narrow4},
-	{isa.AVX512, true, 5}:  {evaluateAVX512Narrow5, learnAVX512Narrow5},
-	{isa.AVX512, true, 6}:  {evaluateAVX512Narrow6, learnAVX512Narrow6},
-	{isa.AVX512, true, 7}:  {evaluateAVX512Narrow7, learnAVX512Narrow7},
+var vectorTable = map[vectorKey]vectorEntry{
+	{isa.AVX2, false, 1}:   {evaluateAVX2Wide1, learnAVX2Wide1, learnAVX2Wide1},
+	{isa.AVX2, false, 2}:   {evaluateAVX2Wide2, learnAVX2Wide2, learnAVX2Wide2},
+	{isa.AVX2, false, 3}:   {evaluateAVX2Wide3, learnAVX2Wide3, learnAVX2WidePlain3},
+	{isa.AVX2, false, 4}:   {evaluateAVX2Wide4, learnAVX2Wide4, learnAVX2WidePlain4},
+	{isa.AVX2, false, 5}:   {evaluateAVX2Wide5, learnAVX2Wide5, learnAVX2WidePlain5},
+	{isa.AVX2, false, 6}:   {evaluateAVX2Wide6, learnAVX2Wide6, learnAVX2WidePlain6},
+	{isa.AVX2, false, 7}:   {evaluateAVX2Wide7, learnAVX2Wide7, learnAVX2WidePlain7},
+	{isa.AVX2, true, 1}:    {evaluateAVX2Narrow1, learnAVX2Narrow1, learnAVX2Narrow1},
+	{isa.AVX2, true, 2}:    {evaluateAVX2Narrow2, learnAVX2Narrow2, learnAVX2Narrow2},
+	{isa.AVX2, true, 3}:    {evaluateAVX2Narrow3, learnAVX2Narrow3, learnAVX2NarrowPlain3},
+	{isa.AVX2, true, 4}:    {evaluateAVX2Narrow4, learnAVX2Narrow4, learnAVX2NarrowPlain4},
+	{isa.AVX2, true, 5}:    {evaluateAVX2Narrow5, learnAVX2Narrow5, learnAVX2NarrowPlain5},
+	{isa.AVX2, true, 6}:    {evaluateAVX2Narrow6, learnAVX2Narrow6, learnAVX2NarrowPlain6},
+	{isa.AVX2, true, 7}:    {evaluateAVX2Narrow7, learnAVX2Narrow7, learnAVX2NarrowPlain7},
+	{isa.AVX512, false, 1}: {evaluateAVX512Wide1, learnAVX512Wide1, learnAVX512Wide1},
+	{isa.AVX512, false, 2}: {evaluateAVX512Wide2, learnAVX512Wide2, learnAVX512Wide2},
+	{isa.AVX512, false, 3}: {evaluateAVX512Wide3, learnAVX512Wide3, learnAVX512Wide3},
+	{isa.AVX512, false, 4}: {evaluateAVX512Wide4, learnAVX512Wide4, learnAVX512Wide4},
+	{isa.AVX512, false, 5}: {evaluateAVX512Wide5, learnAVX512Wide5, learnAVX512Wide5},
+	{isa.AVX512, false, 6}: {evaluateAVX512Wide6, learnAVX512Wide6, learnAVX512Wide6},
+	{isa.AVX512, false, 7}: {evaluateAVX512Wide7, learnAVX512Wide7, learnAVX512Wide7},
+	{isa.AVX512, true, 1}:  {evaluateAVX512Narrow1, learnAVX512Narrow1, learnAVX512Narrow1},
+	{isa.AVX512, true, 2}:  {evaluateAVX512Narrow2, learnAVX512Narrow2, learnAVX512Narrow2},
+	{isa.AVX512, true, 3}:  {evaluateAVX512Narrow3, learnAVX512Narrow3, learnAVX512Narrow3},
+	{isa.AVX512, true, 4}:  {evaluateAVX512Narrow4, learnAVX512Narrow4, learnAVX512Narrow4},
+	{isa.AVX512, true, 5}:  {evaluateAVX512Narrow5, learnAVX512Narrow5, learnAVX512Narrow5},
+	{isa.AVX512, true, 6}:  {evaluateAVX512Narrow6, learnAVX512Narrow6, learnAVX512Narrow6},
+	{isa.AVX512, true, 7}:  {evaluateAVX512Narrow7, learnAVX512Narrow7, learnAVX512Narrow7},
 }
 
+var lookUps = []func(*lookup){lookUp4, lookUp5, lookUp6}
+
 func tabulate(tables, signs *uint64, width, depth int)
-func lookUp(l *lookup)
+func lookUp4(l *lookup)
+func lookUp5(l *lookup)
+func lookUp6(l *lookup)
 func evaluateAVX2Wide1(j *job)
 func learnAVX2Wide1(j *job)
 func evaluateAVX2Wide2(j *job)
 func learnAVX2Wide2(j *job)
 func evaluateAVX2Wide3(j *job)
 func learnAVX2Wide3(j *job)
+func learnAVX2WidePlain3(j *job)
 func evaluateAVX2Wide4(j *job)
 func learnAVX2Wide4(j *job)
+func learnAVX2WidePlain4(j *job)
 func evaluateAVX2Wide5(j *job)
 func learnAVX2Wide5(j *job)
+func learnAVX2WidePlain5(j *job)
 func evaluateAVX2Wide6(j *job)
 func learnAVX2Wide6(j *job)
+func learnAVX2WidePlain6(j *job)
 func evaluateAVX2Wide7(j *job)
 func learnAVX2Wide7(j *job)
+func learnAVX2WidePlain7(j *job)
 func evaluateAVX2Narrow1(j *job)
 func learnAVX2Narrow1(j *job)
 func evaluateAVX2Narrow2(j *job)
 func learnAVX2Narrow2(j *job)
 func evaluateAVX2Narrow3(j *job)
 func learnAVX2Narrow3(j *job)
+func learnAVX2NarrowPlain3(j *job)
 func evaluateAVX2Narrow4(j *job)
 func learnAVX2Narrow4(j *job)
+func learnAVX2NarrowPlain4(j *job)
 func evaluateAVX2Narrow5(j *job)
 func learnAVX2Narrow5(j *job)
+func learnAVX2NarrowPlain5(j *job)
 func evaluateAVX2Narrow6(j *job)
 func learnAVX2Narrow6(j *job)
+func learnAVX2NarrowPlain6(j *job)
 func evaluateAVX2Narrow7(j *job)
 func learnAVX2Narrow7(j *job)
+func learnAVX2NarrowPlain7(j *job)
 func evaluateAVX512Wide1(j *job)
 func learnAVX512Wide1(j *job)
 func evaluateAVX512Wide2(j *job)

@@ -6,7 +6,7 @@ import "github.com/neuralkx/neuralkx/internal/isa"
 
 // None of these is called, since package isa offers only the portable set.
 var (
-	vectorLoops func(isa.Set, layout) loops
+	vectorLoops func(set isa.Set, l layout, plain bool) loops
 	tabulate    func(tables, signs *uint64, width, depth int)
-	lookUp      func(*lookup)
+	lookUps     []func(*lookup)
 )

@@ -40,7 +40,8 @@ func newTrial(t *testing.T, p Params, size int, seed byte) *trial {
 	j := &m.job
 	j.weights, j.hidden, j.valid = guard.Clone(t, j.weights), guard.Clone(t, j.hidden), guard.Clone(t, j.valid)
 	j.fields = guard.Slice[int32](t, p.Batch*size*p.K+spareFields)
-	if l := m.lookup; l != nil {
+	for i := range m.lookups {
+		l := &m.lookups[i]
 		l.tables, l.hidden = guard.Clone(t, l.tables), guard.Clone(t, l.hidden)
 	}
 
@@ -192,6 +193,54 @@ func TestLargeMachinesMatchOracle(t *testing.T) {
 			require.Greater(t, len(tr.machine.job.weights), cachedWords)
 			tr.batch(t, -1)
 			tr.batch(t, 1)
+		}
+	})
+}
+
+// The shapes have parts of one tile and of several, a last part that is long or
+// short, one lane, and batches that are not taken in parts.
+func TestEvaluateNextIsNextAndEvaluate(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		for _, p := range []Params{
+			{K: 3, N: MaxN, L: 10, Lanes: 3, Batch: 64},
+			{K: 3, N: 7001, L: 63, Lanes: 2, Batch: 95},
+			{K: 3, N: 7001, L: 20, Lanes: 1, Batch: 97},
+			{K: 3, N: 900, L: 10, Lanes: 3, Batch: 512},
+			{K: 2, N: 13, L: 3, Lanes: 64, Batch: 1000},
+			{K: 3, N: 128, L: 10, Lanes: 3, Batch: 512},
+			{K: 3, N: 128, L: 10, Lanes: 1, Batch: 50},
+			{K: 3, N: 5000, L: 64, Lanes: 3, Batch: 64},
+			{K: 3, N: 100, L: 3, Lanes: 2, Batch: 1},
+		} {
+			m, source := newParty(t, p, 0)
+			twin, twinSource := newParty(t, p, 0)
+			for range 4 {
+				x, outputs := m.EvaluateNext(source)
+				y := twinSource.Next()
+				want, _ := twin.EvaluateFields(y)
+				require.Equal(t, want, outputs, "%v", p)
+				m.Learn(x, outputs, outputs)
+				twin.Learn(y, want, want)
+				require.True(t, m.Equal(twin), "%v", p)
+			}
+		}
+	})
+}
+
+// Each L has its own planes to test for a weight at its bound, and some have
+// their own code.
+func TestEveryLMatchesOracle(t *testing.T) {
+	isatest.Each(t, func(t *testing.T) {
+		for l := 1; l <= MaxL; l++ {
+			for _, n := range []int{100, 300} {
+				p := Params{K: 3, N: n, L: l, Lanes: 1, Batch: 4}
+				t.Run(fmt.Sprint(p), func(t *testing.T) {
+					tr := newTrial(t, p, 1, byte(l))
+					tr.batch(t, -1)
+					tr.choose(-l, l, 1-l, l-1)
+					tr.batch(t, -1)
+				})
+			}
 		}
 	})
 }

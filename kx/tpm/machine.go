@@ -23,11 +23,11 @@ import (
 
 // A Machine holds the weights of its lanes.
 type Machine struct {
-	params Params
-	kernel kernel
-	job    job
-	lookup *lookup // nil where it does not apply
-	packed []byte  // backs the Outputs
+	params  Params
+	kernel  kernel
+	job     job
+	lookups []lookup // see newLookups
+	packed  []byte   // backs the Outputs
 }
 
 // New makes a machine with weights drawn uniformly from rand.
@@ -52,7 +52,7 @@ func NewEnsemble(p Params, size int, rand io.Reader) (*Machine, error) {
 	set := isa.Current()
 	m := &Machine{params: p, kernel: newKernel(set, p)}
 	if set != isa.Portable {
-		m.lookup = newLookup(p)
+		m.lookups = newLookups(p)
 	}
 	m.job = newJob(p, m.kernel.layout)
 	m.Resize(size)
@@ -88,13 +88,26 @@ func resize[T any](s []T, n int) []T {
 // returns the outputs, valid until the next evaluation.
 func (m *Machine) Evaluate(x *Inputs) Outputs {
 	m.load(x)
-	if m.lookup != nil && x.rounds >= lookupRounds {
+	if m.lookups != nil && x.rounds >= lookupRounds {
 		m.evaluateByLookup()
 	} else {
 		m.job.keepFields = false
 		m.run(m.kernel.evaluate)
 	}
 	return m.pack()
+}
+
+// EvaluateNext is [Source.Next] followed by [Machine.Evaluate]. It is faster for
+// a large batch, each part of which it evaluates while that is still in the cache.
+func (m *Machine) EvaluateNext(s *Source) (*Inputs, Outputs) {
+	x := &s.batch
+	if len(m.lookups) < m.Lanes() || x.rounds < lookupRounds {
+		return x, m.Evaluate(s.Next())
+	}
+	s.advance()
+	m.load(x)
+	m.evaluateInParts(s)
+	return x, m.pack()
 }
 
 // EvaluateFields is like [Machine.Evaluate], and also returns the local fields

@@ -9,10 +9,14 @@ import (
 func (k kernel) learn() {
 	w := k.begin("learn")
 	planesOfL := make([]reg.Register, k.depth-1)
+	if k.plain {
+		planesOfL = planesOfL[:1]
+	}
 	for q := range planesOfL {
 		planesOfL[q] = GP64()
 		MOVQ(w.job.field("planesOfL").Offset(8*q), planesOfL[q])
 	}
+	w.prefetch = len(planesOfL) < maxDepth-1 // or else no register is left for it
 	w.visits(func() {
 		tau := w.outputs()
 		JCC(operand.LabelRef("agreed"))
@@ -21,7 +25,10 @@ func (k kernel) learn() {
 		JMP(operand.LabelRef("done"))
 
 		Label("agreed")
-		reverse := k.broadcast(w.job.field("reverse").Idx(tau, 8))
+		var reverse vector
+		if !k.plain {
+			reverse = k.broadcast(w.job.field("reverse").Idx(tau, 8))
+		}
 		moving := k.vector() // a bit for each unit that equals tau
 		DECQ(tau)
 		XORB(mem{Base: w.hidden}, tau.As8())
@@ -70,7 +77,9 @@ func (w *walk) step(x, reverse, carry vector, planesOfL []reg.Register) {
 		planes[q] = w.load(w.magnitudes(q))
 	}
 	top := w.depth - 1
-	w.into(x, xor, x, reverse)
+	if !w.plain {
+		w.into(x, xor, x, reverse)
+	}
 	shrink := w.apply(xor, x, w.signs())
 	w.into(shrink, and, shrink, w.union(planes))
 	w.move(w.into(x, xor, x, shrink), w.signs()) // zero takes the sign of its step

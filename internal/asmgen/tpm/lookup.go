@@ -1,23 +1,36 @@
 package main
 
 import (
+	"fmt"
+
 	. "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 )
 
 const (
 	tile = 32 // rounds in a vector
-	// stretch is how many words' sums fit in 16 bits: 32·64·31 < 2¹⁶.
-	stretch = 32
+	// tableBytes is the size of the tables for one word of inputs.
+	tableBytes = 16 * 16
+	// The look-up for minLookupDepth serves all smaller depths too.
+	minLookupDepth = 4
+	// maxLookupDepth is the greatest depth at which a table's entries fit in a byte.
+	maxLookupDepth = 6
 )
 
-// lookUp emits the evaluation by tables, which is AVX2 on every CPU.
-func lookUp() {
+// lookUp emits the evaluation by tables, for magnitudes of up to that many bits.
+// It is AVX2 on every CPU.
+func lookUp(depth int) {
+	// An entry is below 4·2^depth. So many of them can be added up in 8 bits, and
+	// those for so many words of inputs in 16 bits.
+	byteSum, stretch := 1<<(6-depth), 1<<(10-depth)
+
 	var k kernel
-	TEXT("lookUp", NOSPLIT, "func(l *byte)")
+	TEXT(fmt.Sprint("lookUp", depth), NOSPLIT, "func(l *byte)")
 	l := record{"lookup", Load(Param("l"), GP64())}
 	mask := YMM()
 	VPBROADCASTD(nibbleMask, mask)
+	shift4 := YMM()
+	VPBROADCASTD(shiftBy4, shift4)
 	stride, round := l.get("roundBytes"), GP64()
 	eight, twentyFour := GP64(), GP64() // rounds, in bytes
 	IMUL3Q(imm(8), stride, eight)
@@ -49,37 +62,58 @@ func lookUp() {
 	CMPQ(end, l.field("words"))
 	CMOVQHI(l.field("words"), end)
 
-	Label("word")
+	// addWord looks up one word of each round's inputs, given as 8 rows.
+	addWord := func(rows []vector) {
+		var bytes vector
+		for i, low := range transpose(rows, 0) {
+			high := YMM()
+			VPMULHUW(shift4, low, high)
+			for n, nibbles := range []vector{low, high} {
+				entry, table := 2*i+n, YMM()
+				VBROADCASTI128(mem{Base: tables, Disp: 16 * entry}, table)
+				VPAND(mask, nibbles, nibbles)
+				VPSHUFB(nibbles, table, nibbles)
+				if entry%byteSum > 0 {
+					VPADDB(bytes, nibbles, nibbles)
+				}
+				if bytes = nibbles; entry%byteSum == byteSum-1 {
+					VPADDW(bytes, pairs, pairs)
+					VPSRLW(imm(8), bytes, bytes)
+					VPADDW(bytes, odd, odd)
+				}
+			}
+		}
+		ADDQ(operand.U32(tableBytes), tables)
+		INCQ(word)
+		CMPQ(word, end)
+	}
+
+	// A pass loads two words of each round, and keeps the second on the stack.
+	Label("words")
 	row := GP64()
 	LEAQ(mem{Base: inputs, Index: word, Scale: 8}, row)
 	var rows []vector
+	var nextRows []mem
 	for range 8 {
 		// Rounds i and i+8 share 16 bits, so that packing the sums restores the order.
 		a := halves(mem{Base: row}, mem{Base: row, Index: eight, Scale: 2})
 		b := halves(mem{Base: row, Index: eight, Scale: 1}, mem{Base: row, Index: twentyFour, Scale: 1})
+		next := YMM()
+		VPUNPCKHBW(b, a, next)
 		VPUNPCKLBW(b, a, a)
-		rows = append(rows, a)
+		rows, nextRows = append(rows, a), append(nextRows, AllocLocal(32))
+		VMOVDQU(next, nextRows[len(nextRows)-1])
 		ADDQ(stride, row)
 	}
-	for i, low := range transpose(rows, 0) {
-		high := YMM()
-		VPSRLW(imm(4), low, high)
-		for n, nibbles := range []vector{low, high} {
-			table := YMM()
-			VBROADCASTI128(mem{Base: tables, Disp: 16 * (2*i + n)}, table)
-			VPAND(mask, nibbles, nibbles)
-			VPSHUFB(nibbles, table, nibbles)
-		}
-		VPADDB(high, low, low)
-		VPADDW(low, pairs, pairs)
-		VPSRLW(imm(8), low, low)
-		VPADDW(low, odd, odd)
+	addWord(rows)
+	JAE(operand.LabelRef("widen"))
+	for i, at := range nextRows {
+		rows[i] = k.load(at)
 	}
-	ADDQ(operand.U32(16*16), tables)
-	INCQ(word)
-	CMPQ(word, end)
-	JB(operand.LabelRef("word"))
+	addWord(rows)
+	JB(operand.LabelRef("words"))
 
+	Label("widen")
 	even, zero := YMM(), k.zero()
 	VPSLLW(imm(8), odd, even)
 	VPSUBW(even, pairs, even)
@@ -128,11 +162,11 @@ func lookUp() {
 	RET()
 }
 
-// halves loads a word into each half of a vector.
+// halves loads two words into each half of a vector.
 func halves(low, high mem) vector {
 	a, b := YMM(), YMM()
-	VPBROADCASTQ(low, a)
-	VPBROADCASTQ(high, b)
+	VBROADCASTI128(low, a)
+	VBROADCASTI128(high, b)
 	VPBLENDD(imm(0xf0), b, a, a)
 	return a
 }

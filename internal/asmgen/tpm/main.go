@@ -17,13 +17,20 @@ import (
 	. "github.com/mmcloughlin/avo/build"
 )
 
-const maxDepth = 7
+const (
+	maxDepth = 7
+	// minPlainDepth is where plain learning begins to save more than one operation.
+	minPlainDepth = 3
+)
 
 // A kernel is one variant of the loops.
 type kernel struct {
 	avx512 bool
 	narrow bool // a vector holds 128 weights of each of several hidden units
 	depth  int  // bits in a magnitude
+	// plain learning is for the rule walk and an L with at most two bits set.
+	// It saves AVX2, which has no three-input logic, a sixth of its operations.
+	plain bool
 }
 
 func (k kernel) set() string {
@@ -37,6 +44,9 @@ func (k kernel) name(loop string) string {
 	layout := "Wide"
 	if k.narrow {
 		layout = "Narrow"
+	}
+	if k.plain {
+		layout += "Plain"
 	}
 	return fmt.Sprint(loop, k.set(), layout, k.depth)
 }
@@ -65,9 +75,15 @@ package tpm
 
 import "github.com/neuralkx/neuralkx/internal/isa"
 
-func vectorLoops(set isa.Set, l layout) loops {
-	return vectorTable[vectorKey{set, l.narrow, l.depth}]
+func vectorLoops(set isa.Set, l layout, plain bool) loops {
+	v := vectorTable[vectorKey{set, l.narrow, l.depth}]
+	if plain {
+		return loops{v.evaluate, v.learnPlain}
+	}
+	return loops{v.evaluate, v.learn}
 }
+
+type vectorEntry struct{ evaluate, learn, learnPlain func(*job) }
 
 type vectorKey struct {
 	set    isa.Set
@@ -83,17 +99,28 @@ func main() {
 	ConstraintExpr("!purego")
 	declareConstants()
 	tabulate()
-	lookUp()
-	table, declarations := "", "func tabulate(tables, signs *uint64, width, depth int)\nfunc lookUp(l *lookup)\n"
+	table, lookUps, declarations := "", "", "func tabulate(tables, signs *uint64, width, depth int)\n"
+	for depth := minLookupDepth; depth <= maxLookupDepth; depth++ {
+		lookUp(depth)
+		lookUps += fmt.Sprintf("lookUp%d, ", depth)
+		declarations += fmt.Sprintf("func lookUp%d(l *lookup)\n", depth)
+	}
+	emit := func(k kernel, loop string, generate func(kernel)) (name string) {
+		generate(k)
+		declarations += fmt.Sprintf("func %s(j *job)\n", k.name(loop))
+		return k.name(loop)
+	}
 	for _, avx512 := range []bool{false, true} {
 		for _, narrow := range []bool{false, true} {
 			for depth := 1; depth <= maxDepth; depth++ {
-				k := kernel{avx512, narrow, depth}
-				k.evaluate()
-				k.learn()
-				e, l := k.name("evaluate"), k.name("learn")
-				table += fmt.Sprintf("{isa.%s, %t, %d}: {%s, %s},\n", k.set(), narrow, depth, e, l)
-				declarations += fmt.Sprintf("func %s(j *job)\nfunc %s(j *job)\n", e, l)
+				k := kernel{avx512: avx512, narrow: narrow, depth: depth}
+				evaluate, learn := emit(k, "evaluate", kernel.evaluate), emit(k, "learn", kernel.learn)
+				learnPlain := learn
+				if !avx512 && depth >= minPlainDepth {
+					k.plain = true
+					learnPlain = emit(k, "learn", kernel.learn)
+				}
+				table += fmt.Sprintf("{isa.%s, %t, %d}: {%s, %s, %s},\n", k.set(), narrow, depth, evaluate, learn, learnPlain)
 			}
 		}
 	}
@@ -106,7 +133,8 @@ func main() {
 	text = bytes.Replace(text, []byte("#include"), []byte("#include \"go_asm.h\"\n#include"), 1)
 	check(os.WriteFile(out, text, 0o644))
 
-	text, err = format.Source(fmt.Appendf(nil, "%s\nvar vectorTable = map[vectorKey]loops{\n%s}\n\n%s", header, table, declarations))
+	text, err = format.Source(fmt.Appendf(nil, "%s\nvar vectorTable = map[vectorKey]vectorEntry{\n%s}\n\nvar lookUps = []func(*lookup){%s}\n\n%s",
+		header, table, lookUps, declarations))
 	check(err)
 	check(os.WriteFile(*path, text, 0o644))
 }

@@ -21,6 +21,7 @@ const bytePlanes = 5
 
 var (
 	nibbleMask   mem
+	shiftBy4     mem // shifts words right by 4 when multiplied in, and leaves the shuffle units free
 	nibbleCounts mem // for each plane p, 16 bytes: 2^p times the popcount of a nibble
 	nibbleShifts mem // take the high nibbles down in the high half
 	allNibbles   mem // 0 to 15, in each half
@@ -38,6 +39,7 @@ func declareConstants() {
 		return m
 	}
 	nibbleMask = table("nibbleMask", 1, func(int) uint32 { return 0x0f0f0f0f })
+	shiftBy4 = table("shiftBy4", 1, func(int) uint32 { return 0x10001000 })
 	nibbleCounts = table("nibbleCounts", 4*bytePlanes, func(i int) (counts uint32) {
 		for b := range 4 {
 			counts |= uint32(bits.OnesCount(uint(i%4*4+b))) << (8*b + i/4)

@@ -36,6 +36,10 @@ type walk struct {
 	inputs  reg.Register // of the unit in hand
 	unit    reg.Register
 
+	// prefetch is whether wide kernels fetch the next round's inputs ahead. In a
+	// batch too large for the caches, the CPU cannot foresee the jump to them.
+	prefetch bool
+
 	// Narrow kernels keep these of the job's fields in registers.
 	valid     vector
 	unitBytes reg.Register
@@ -111,7 +115,16 @@ func (w *walk) eachBlock(body func(x vector, valid op)) {
 	}
 	valid, word := w.job.get("valid"), GP64()
 	XORQ(word, word)
+	var ahead reg.Register
+	if w.prefetch {
+		ahead = w.job.get("roundStep")
+		IMULQ(w.job.field("laneBytes"), ahead)
+		ADDQ(w.inputs, ahead)
+	}
 	Label("block")
+	if ahead != nil {
+		PREFETCHT0(mem{Base: ahead, Index: word, Scale: 8})
+	}
 	body(w.load(mem{Base: w.inputs, Index: word, Scale: 8}), mem{Base: valid, Index: word, Scale: 8})
 	ADDQ(step, w.weights)
 	ADDQ(imm(w.bytes()/8), word)
