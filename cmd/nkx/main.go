@@ -52,7 +52,7 @@ or key file; 3 dial could not connect or authenticate.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, keygenCommand(), keysCommand(), keyidCommand(), listenCommand(), dialCommand(), tunnelCommand())
+	}, keygenCommand(), keysCommand(), keyidCommand(), listenCommand(), dialCommand(), tunnelCommand(), pskCommand())
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which is --verbose elsewhere
 	refuseRepeatedFlags(root)
 	refuseUnknownHelp(root)

@@ -1,0 +1,52 @@
+//go:build unix
+
+package main
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// foreign prepares a run of a program other than nkx.
+func foreign(t *testing.T, name string, args ...string) *process {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		t.Skipf("needs the program %s", name)
+	}
+	p := command(t, args...)
+	p.Path, p.Args[0] = path, name
+	return p
+}
+
+func TestPSKKeysOpenSSL(t *testing.T) {
+	pair := newPSKPair(t)
+	if version := foreign(t, "openssl", "version").start(); version.status() != 0 || !strings.HasPrefix(version.out.String(), "OpenSSL") {
+		t.Skip("needs OpenSSL's own openssl")
+	}
+	exchange := func() (serverKey, clientKey string) {
+		pair.addr = anyPort
+		l, d := pair.listen("--format=hex"), pair.dial("--format=hex")
+		return printedKey(l, 1), printedKey(d, 1)
+	}
+	serverKey, clientKey := exchange()
+	_, laterKey := exchange()
+
+	server := foreign(t, "openssl", "s_server", "-tls1_3", "-nocert", "-psk", serverKey, "-accept", anyPort, "-rev").start()
+	addr := await(t, &server.out, `ACCEPT (\S+)\s`, 1)[1]
+	connect := func(key string) *process {
+		return foreign(t, "openssl", "s_client", "-tls1_3", "-psk", key, "-connect", addr, "-ign_eof").feed("hello\nCLOSE\n").start()
+	}
+
+	wrong := connect(laterKey)
+	require.NotZero(t, wrong.status())
+	assert.NotContains(t, wrong.out.String(), "olleh")
+	server.logs("binder does not verify")
+
+	right := connect(clientKey)
+	await(t, &right.out, "olleh", 1)
+	assert.Contains(t, right.out.String(), "Reused, TLSv1.3")
+}
