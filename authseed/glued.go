@@ -27,18 +27,19 @@ func hasGluedKey(comment string, afterKey bool) bool {
 	if strings.Contains(comment, prefixAsUTF16LE) || strings.Contains(comment, prefixAsUTF16BE) {
 		return true
 	}
+	wordEndings := ".!?"
+	if afterKey {
+		wordEndings += ")]_-@" // on a line of their own these may end a label: "# (old)nkxsecret1..."
+	}
 	for part := range strings.SplitSeq(comment, "#") {
 		if len(part) <= base64Length {
 			continue
 		}
 		before := beforeFinalKey(strings.TrimRightFunc(part, invisible))
-		last, size := utf8.DecodeLastRuneInString(strings.TrimRightFunc(before, zeroWidth))
-		switch {
-		case size == 0:
-		case unicode.In(last, unicode.Letter, unicode.Mark, unicode.Number), last == utf8.RuneError, strings.ContainsRune(".!?", last):
-			return true
-		case afterKey && strings.ContainsRune(")]_-@", last):
-			// At the start of a line these may be a label: "# (old)nkxsecret1...".
+		before = strings.TrimRightFunc(before, func(r rune) bool { return zeroWidth(r) || strings.ContainsRune(wordEndings, r) })
+		last, size := utf8.DecodeLastRuneInString(before)
+		latin1 := last == utf8.RuneError && size > 0
+		if latin1 || unicode.In(last, unicode.Letter, unicode.Mark, unicode.Number) {
 			return true
 		}
 	}

@@ -50,7 +50,7 @@ func TestCommentsMayHoldKeysAndDigests(t *testing.T) {
 	for _, old := range spellings(testKey(2)) {
 		for _, form := range []string{
 			"%s", " %s", "#%s", "\t%s # laptop", "\ufeff%s", " revoked in May: %s", " was %s", "old:%s", " KEY=%s", " old\u00a0%s",
-			` "%s"`, " (%s)", " %s (lost)", " old -> %s", " https://vault.example/%s",
+			` "%s"`, " (%s)", " %s (lost)", " old -> %s", " -%s", " ...%s", " https://vault.example/%s",
 		} {
 			comments = append(comments, fmt.Sprintf(form, old))
 		}
