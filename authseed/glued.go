@@ -24,6 +24,9 @@ const (
 //
 // afterKey says that the comment follows a key on its line.
 func hasGluedKey(comment string, afterKey bool) bool {
+	if len(comment) <= base64Length {
+		return false
+	}
 	if strings.Contains(comment, prefixAsUTF16LE) || strings.Contains(comment, prefixAsUTF16BE) {
 		return true
 	}

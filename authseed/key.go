@@ -78,7 +78,11 @@ func checkSecret(secret []byte) error {
 	return nil
 }
 
-func newKey(secret []byte) Key { return keyWithID(secret, kdf.NewEarly(secret).KeyID()) }
+func newKey(secret []byte) Key {
+	early := kdf.NewEarly(secret)
+	defer early.Erase()
+	return keyWithID(secret, early.KeyID())
+}
 
 func keyWithID(secret []byte, id KeyID) Key { return Key{mask([KeySize]byte(secret), id), id} }
 

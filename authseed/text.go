@@ -32,7 +32,9 @@ func (k Key) Encode() string {
 		return ""
 	}
 	secret := k.Bytes()
-	sum := kdf.NewEarly(secret).KeyChecksum()
+	early := kdf.NewEarly(secret)
+	defer early.Erase()
+	sum := early.KeyChecksum()
 	return textPrefix + lowerBase32.EncodeToString(append(secret, sum[:]...))
 }
 
@@ -108,6 +110,7 @@ func parseOwn(text string) (Key, error) {
 	if b, err := lowerBase32.AppendDecode(buffer[:0], []byte(digits)); err == nil && len(b) > KeySize {
 		secret := b[:KeySize]
 		early := kdf.NewEarly(secret)
+		defer early.Erase()
 		if sum := early.KeyChecksum(); subtle.ConstantTimeCompare(sum[:], b[KeySize:]) == 1 {
 			if err := checkSecret(secret); err != nil {
 				return Key{}, err

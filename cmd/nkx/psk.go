@@ -149,6 +149,13 @@ func (o *pskOptions) run(address string) error {
 		return err
 	}
 	psk.Configure(cfg)
+	cfg.Heartbeat = o.sockets.KeepAlive
+	if o.every > 0 && cfg.Keyring == nil {
+		cfg.Keys = nil
+		if cfg.Keyring, err = openKeyring(log, o.keyFile); err != nil {
+			return exitWith(exitUsage, err)
+		}
+	}
 	out, err := o.output()
 	if err != nil {
 		return err

@@ -3,8 +3,12 @@
 package main
 
 import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,8 +28,8 @@ func foreign(t *testing.T, name string, args ...string) *process {
 
 func TestPSKKeysOpenSSL(t *testing.T) {
 	pair := newPSKPair(t)
-	if version := foreign(t, "openssl", "version").start(); version.status() != 0 || !strings.HasPrefix(version.out.String(), "OpenSSL") {
-		t.Skip("needs OpenSSL's own openssl")
+	if version := foreign(t, "openssl", "version").start(); version.status() != 0 || !regexp.MustCompile(`^OpenSSL [3-9]`).MatchString(version.out.String()) {
+		t.Skip("needs OpenSSL 3 or later")
 	}
 	exchange := func() (serverKey, clientKey string) {
 		pair.addr = anyPort
@@ -38,7 +42,8 @@ func TestPSKKeysOpenSSL(t *testing.T) {
 	server := foreign(t, "openssl", "s_server", "-tls1_3", "-nocert", "-psk", serverKey, "-accept", anyPort, "-rev").start()
 	addr := await(t, &server.out, `ACCEPT (\S+)\s`, 1)[1]
 	connect := func(key string) *process {
-		return foreign(t, "openssl", "s_client", "-tls1_3", "-psk", key, "-connect", addr, "-ign_eof").feed("hello\nCLOSE\n").start()
+		return foreign(t, "openssl", "s_client", "-tls1_3", "-psk", key, "-connect", addr,
+			"-verify_return_error", "-no-CAfile", "-no-CApath", "-no-CAstore", "-ign_eof").feed("hello\nCLOSE\n").start()
 	}
 
 	wrong := connect(laterKey)
@@ -49,4 +54,14 @@ func TestPSKKeysOpenSSL(t *testing.T) {
 	right := connect(clientKey)
 	await(t, &right.out, "olleh", 1)
 	assert.Contains(t, right.out.String(), "Reused, TLSv1.3")
+
+	// The recipe's flags keep a server from showing a certificate in place of the key.
+	impostor := httptest.NewUnstartedServer(http.NotFoundHandler())
+	impostor.Config.ErrorLog = log.New(io.Discard, "", 0)
+	impostor.StartTLS()
+	defer impostor.Close()
+	addr = impostor.Listener.Addr().String()
+	refused := connect(clientKey)
+	assert.NotZero(t, refused.status())
+	assert.Contains(t, refused.log.String(), "certificate verify failed")
 }
