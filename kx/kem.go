@@ -33,7 +33,9 @@ type kemAgreement struct{ scheme kem.Scheme }
 
 func (a kemAgreement) Name() string {
 	if a.scheme == nil {
-		return "" // which no handshake accepts; circl's ByName gives nil for a typing error
+		// circl's ByName gives nil for a misspelt name. An empty name makes
+		// CheckName, and so the handshake, refuse the agreement with an error.
+		return ""
 	}
 	return "kem:" + a.scheme.Name()
 }

@@ -1,6 +1,7 @@
 // Package kx defines [KeyAgreement], the plug-in that a handshake runs inside
 // its encryption, and provides two neural ones: the permutation parity machine
-// ([PPM]) and the vector-valued tree parity machine ([VVTPM]).
+// ([PPM]) and the vector-valued tree parity machine ([VVTPM]). [FromKEM] makes
+// an agreement of a KEM, [None] asks for none, and [Parse] finds any of them by name.
 //
 // An eavesdropper who knows the inputs breaks PPM and the default VVTPM, and no
 // parameters are known to be safe. Never use their secret alone. Package conn
@@ -9,6 +10,7 @@ package kx
 
 import (
 	"errors"
+	"fmt"
 	"io"
 )
 
@@ -20,6 +22,13 @@ const (
 	Responder
 )
 
+func (r Role) check() error {
+	if r != Initiator && r != Responder {
+		return fmt.Errorf("%w: role %d is neither Initiator nor Responder", ErrParameter, r)
+	}
+	return nil
+}
+
 // A KeyAgreement is a protocol by which two parties reach one secret. It must
 // be safe for concurrent use. Package kxtest checks an implementation.
 type KeyAgreement interface {
@@ -28,7 +37,8 @@ type KeyAgreement interface {
 	Name() string
 
 	// Start begins one run. Both sides get the same seed, from which common
-	// inputs are to be drawn; private randomness comes from rand.
+	// inputs are to be drawn. The secret must also depend on private randomness,
+	// which comes from rand or from the agreement's own secure source.
 	Start(role Role, seed [32]byte, rand io.Reader) (Exchange, error)
 }
 
@@ -37,13 +47,13 @@ type Exchange interface {
 	// Next takes the peer's message (nil on the initiator's first call; never
 	// retained) and gives the reply, valid until the next call. The sides
 	// alternate. The first to finish returns the secret and a last message;
-	// the other then returns the same secret and no message. Nothing else may
-	// leave out empty.
+	// the other then returns the same secret and no message. Every other call
+	// returns either an error or a message that is not empty.
 	Next(in []byte) (out, secret []byte, err error)
 }
 
-// The errors of this package match one of these with [errors.Is], or else the
-// error of rand.
+// Every error of this package matches one of these with [errors.Is], except that
+// a failure to read rand matches the reader's own error.
 var (
 	// ErrParameter reports a name or a parameter outside its limits.
 	ErrParameter = errors.New("kx: invalid parameter")
@@ -52,3 +62,5 @@ var (
 	// ErrNoSync reports a run that used up its messages without a secret.
 	ErrNoSync = errors.New("kx: no agreement within the limit on messages")
 )
+
+var errOver = fmt.Errorf("%w: the exchange is over", ErrMessage)

@@ -32,7 +32,7 @@ const (
 	kindDone  = 1 // confirmation
 )
 
-// What a hash of the state is for.
+// The first byte of the HMAC's input, which says what the result is for.
 const (
 	useTag    = 0 // the first half is the tag, the second its confirmation
 	useSecret = 1
@@ -54,7 +54,7 @@ type mutual struct {
 	limit   int  // on messages
 	next    int  // number of the next message, sent or received, from 0
 	rounds  int  // learnt so far
-	tagged  bool // our last message had a tag, so digest holds its confirmation
+	tagged  bool // our last message had a tag; the second half of digest confirms it
 	over    bool
 
 	mac     hash.Hash
@@ -78,8 +78,8 @@ func newMutual(machine learner, role Role, seed [32]byte, limits Limits) (Exchan
 		out:     out,
 	}
 	clear(key)
-	// Both allocate, and so are done here and not in a round: the first Reset,
-	// and growing scratch to the size of a state.
+	// An HMAC's first Reset allocates, and so may growing scratch to the size of
+	// a state. Both are done now, so that no round allocates.
 	m.mac.Reset()
 	m.scratch = m.appendInput(scratch, useTag, role)
 	return m, nil
@@ -136,7 +136,7 @@ func (m *mutual) step(in []byte) (out, secret []byte, err error) {
 	if len(in) != size {
 		return nil, nil, errLength
 	}
-	m.next += 2
+	m.next += 2 // the peer's message and our reply
 	if compare && m.next <= m.limit {
 		sum := m.sum(useTag, Initiator+Responder-m.role)
 		if hmac.Equal(in[size-tagBytes:], sum[:tagBytes]) {
@@ -145,7 +145,7 @@ func (m *mutual) step(in []byte) (out, secret []byte, err error) {
 			return out, m.secret(), nil
 		}
 	}
-	if m.next >= m.limit { // no room for our message and a last one
+	if m.next >= m.limit { // our message would leave the peer none with which to end the run
 		return nil, nil, ErrNoSync
 	}
 
@@ -161,7 +161,7 @@ func (m *mutual) step(in []byte) (out, secret []byte, err error) {
 	return out, nil, nil
 }
 
-// learn ends a round with the outputs at the front of in.
+// learn ends a round with the peer's outputs, which it takes from the front of in.
 func (m *mutual) learn(in []byte) (rest []byte, compare bool, err error) {
 	n := m.machine.batchBytes()
 	if len(in) < n {
@@ -189,16 +189,8 @@ func (m *mutual) appendInput(dst []byte, use byte, sender Role) []byte {
 func (m *mutual) secret() []byte { return m.sum(useSecret, Initiator) }
 
 var (
-	errOver        = fmt.Errorf("%w: the exchange is over", ErrMessage)
 	errOutOfTurn   = fmt.Errorf("%w: the initiator speaks first", ErrMessage)
 	errKind        = fmt.Errorf("%w: empty, or of an unknown kind", ErrMessage)
 	errUnconfirmed = fmt.Errorf("%w: the peer ended without confirming our tag", ErrMessage)
 	errLength      = fmt.Errorf("%w: wrong length", ErrMessage)
 )
-
-func (r Role) check() error {
-	if r != Initiator && r != Responder {
-		return fmt.Errorf("%w: role %d is neither Initiator nor Responder", ErrParameter, r)
-	}
-	return nil
-}

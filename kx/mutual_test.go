@@ -7,22 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-)
 
-// converse runs two sides to their end, passing each message through relay, if
-// there is one.
-func converse(sides [2]Exchange, relay func(i int, message []byte) []byte) (messages [][]byte, secrets [2][]byte, err error) {
-	var in []byte
-	for i := 0; ; i++ {
-		if in, secrets[i%2], err = sides[i%2].Next(in); err != nil || len(in) == 0 {
-			return messages, secrets, err
-		}
-		messages = append(messages, bytes.Clone(in))
-		if relay != nil {
-			in = relay(i, bytes.Clone(in))
-		}
-	}
-}
+	"github.com/neuralkx/neuralkx/internal/testkit/exchange"
+)
 
 // A countdown is a learner that meets any other after a number of rounds. It
 // asks for a comparison from its second round on.
@@ -58,7 +45,7 @@ func startCountdowns(t *testing.T, meets, limit int, seeds [2][32]byte) (sides [
 }
 
 func TestMutualMessages(t *testing.T) {
-	messages, secrets, err := converse(startCountdowns(t, 3, 100, [2][32]byte{}), nil)
+	messages, secrets, err := exchange.Play(startCountdowns(t, 3, 100, [2][32]byte{}), nil)
 	require.NoError(t, err)
 	require.Len(t, messages, 5)
 	for i, want := range []struct {
@@ -81,7 +68,7 @@ func TestMutualMessages(t *testing.T) {
 func TestMutualLimit(t *testing.T) {
 	for meets := 2; meets < 6; meets++ {
 		for limit := 2; limit < 9; limit++ {
-			messages, secrets, err := converse(startCountdowns(t, meets, limit, [2][32]byte{}), nil)
+			messages, secrets, err := exchange.Play(startCountdowns(t, meets, limit, [2][32]byte{}), nil)
 			assert.LessOrEqual(t, len(messages), limit)
 			if meets+2 <= limit {
 				assert.NoError(t, err)
@@ -94,7 +81,7 @@ func TestMutualLimit(t *testing.T) {
 }
 
 func TestMutualTagIsKeyedBySeed(t *testing.T) {
-	_, secrets, err := converse(startCountdowns(t, 0, 20, [2][32]byte{{1}, {2}}), nil)
+	_, secrets, err := exchange.Play(startCountdowns(t, 0, 20, [2][32]byte{{1}, {2}}), nil)
 	assert.ErrorIs(t, err, ErrNoSync)
 	assert.Zero(t, secrets)
 }
@@ -104,7 +91,7 @@ func TestMutualTagIsKeyedBySeed(t *testing.T) {
 func TestMutualTagIsBoundToRoleAndRound(t *testing.T) {
 	for back := 1; back <= 2; back++ {
 		var tags [][]byte
-		_, secrets, err := converse(startCountdowns(t, 0, 20, [2][32]byte{}), func(i int, message []byte) []byte {
+		_, secrets, err := exchange.Play(startCountdowns(t, 0, 20, [2][32]byte{}), func(i int, message []byte) []byte {
 			if i < 2 {
 				return message
 			}
@@ -124,7 +111,7 @@ func TestMutualTagIsBoundToRoleAndRound(t *testing.T) {
 }
 
 func TestMutualMalformedMessages(t *testing.T) {
-	honest, _, err := converse(startCountdowns(t, 3, 100, [2][32]byte{}), nil)
+	honest, _, err := exchange.Play(startCountdowns(t, 3, 100, [2][32]byte{}), nil)
 	require.NoError(t, err)
 	for name, edit := range map[string]func([]byte) []byte{
 		"empty":        func(b []byte) []byte { return nil },
@@ -137,7 +124,7 @@ func TestMutualMalformedMessages(t *testing.T) {
 	} {
 		for target := range honest {
 			sides := startCountdowns(t, 3, 100, [2][32]byte{})
-			messages, secrets, err := converse(sides, func(i int, message []byte) []byte {
+			messages, secrets, err := exchange.Play(sides, func(i int, message []byte) []byte {
 				if i == target {
 					return edit(message)
 				}
@@ -158,7 +145,7 @@ func TestMutualOutOfTurn(t *testing.T) {
 	assert.ErrorIs(t, err, ErrMessage)
 
 	sides := startCountdowns(t, 3, 100, [2][32]byte{})
-	messages, _, err := converse(sides, nil)
+	messages, _, err := exchange.Play(sides, nil)
 	require.NoError(t, err)
 	for _, side := range sides {
 		_, secret, err := side.Next(messages[len(messages)-1])

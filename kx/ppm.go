@@ -14,7 +14,8 @@ import (
 
 var defaultPPM = ppm.Params{G: 256, N: 4}
 
-// ppmAttempts is how many pairs of states a run may try.
+// ppmAttempts is how often the partners may start from fresh states. An attempt
+// ends after schedule.Stall batches.
 const ppmAttempts = 32
 
 // PPM returns the agreement of two permutation parity machines. A zero field

@@ -20,6 +20,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/internal/isa"
 	"github.com/neuralkx/neuralkx/internal/schedule"
+	"github.com/neuralkx/neuralkx/internal/testkit/exchange"
 	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 )
@@ -77,7 +78,7 @@ func TestPPMMessagesMatchOracle(t *testing.T) {
 			}
 			for _, set := range isa.Available() {
 				restore := isa.Use(set)
-				got, secrets, err := converse(startPPM(t, p, [2][32]byte{seed, seed}, ppmRands(run)), nil)
+				got, secrets, err := exchange.Play(startPPM(t, p, [2][32]byte{seed, seed}, ppmRands(run)), nil)
 				restore()
 				require.NoError(t, err)
 				require.Equal(t, want, got, "%v, run %d, %v", p, run, set)
@@ -94,7 +95,7 @@ func TestPPMAccumulated(t *testing.T) {
 	for run := range 200 {
 		g, seed := 4+run*3, [32]byte{byte(run)}
 		for _, p := range []ppm.Params{{}, {G: g, N: 1 + run%min(g/2, 5)}} {
-			messages, secrets, err := converse(startPPM(t, p, [2][32]byte{seed, seed}, ppmRands(run)), nil)
+			messages, secrets, err := exchange.Play(startPPM(t, p, [2][32]byte{seed, seed}, ppmRands(run)), nil)
 			require.NoError(t, err)
 			h.Write(slices.Concat(append(messages, secrets[0])...))
 		}
@@ -129,7 +130,7 @@ func TestPPMSecretsAreEqual(t *testing.T) {
 				learners[i] = m.machine.(*ppmLearner)
 				m.machine = neverReleased{m.machine}
 			}
-			messages, secrets, err := converse(sides, nil)
+			messages, secrets, err := exchange.Play(sides, nil)
 			require.NoError(t, err)
 			require.Len(t, secrets[0], 32)
 			require.Equal(t, secrets[0], secrets[1])
@@ -147,7 +148,7 @@ func TestPPMDefaultMessages(t *testing.T) {
 	var total int
 	for run := range runs {
 		seed := [32]byte{byte(run), byte(run >> 8)}
-		messages, _, err := converse(startPPM(t, ppm.Params{}, [2][32]byte{seed, seed}, ppmRands(run)), nil)
+		messages, _, err := exchange.Play(startPPM(t, ppm.Params{}, [2][32]byte{seed, seed}, ppmRands(run)), nil)
 		require.NoError(t, err)
 		total += len(messages)
 	}
@@ -159,7 +160,7 @@ func TestPPMDefaultMessages(t *testing.T) {
 func TestPPMDifferentSeeds(t *testing.T) {
 	for _, p := range []ppm.Params{{}, {G: 2, N: 1}, {G: 9, N: 2}} {
 		for run := range 10 {
-			_, secrets, err := converse(startPPM(t, p, [2][32]byte{{1, byte(run)}, {2, byte(run)}}, ppmRands(run)), nil)
+			_, secrets, err := exchange.Play(startPPM(t, p, [2][32]byte{{1, byte(run)}, {2, byte(run)}}, ppmRands(run)), nil)
 			require.True(t, errors.Is(err, ErrNoSync) || errors.Is(err, ErrMessage), "%v", err)
 			require.Zero(t, secrets)
 		}
@@ -170,7 +171,7 @@ func TestPPMRandFailsAtRedraw(t *testing.T) {
 	failure := errors.New("no entropy")
 	state := func(s byte) io.Reader { return io.MultiReader(bytes.NewReader([]byte{s}), iotest.ErrReader(failure)) }
 	// With these states the outputs never agree.
-	messages, _, err := converse(startPPM(t, ppm.Params{G: 2, N: 1}, [2][32]byte{}, [2]io.Reader{state(0), state(1)}), nil)
+	messages, _, err := exchange.Play(startPPM(t, ppm.Params{G: 2, N: 1}, [2][32]byte{}, [2]io.Reader{state(0), state(1)}), nil)
 	assert.ErrorIs(t, err, failure)
 	assert.Len(t, messages, schedule.Stall)
 }
@@ -180,7 +181,7 @@ func TestPPMRoundsDoNotAllocate(t *testing.T) {
 		// Each call plays the same run afresh, up to its last two messages, which
 		// allocate the secrets. One call would also count what the runtime
 		// allocates once in a process, at a random moment.
-		messages, _, err := converse(startPPM(t, p, [2][32]byte{}, ppmRands(0)), nil)
+		messages, _, err := exchange.Play(startPPM(t, p, [2][32]byte{}, ppmRands(0)), nil)
 		require.NoError(t, err)
 		runs := make([][2]Exchange, 1+10) // one to warm up
 		for i := range runs {
@@ -221,7 +222,7 @@ func TestPPMLearnerIsErasedAtTheEnd(t *testing.T) {
 		for _, cutAt := range []int{3, -1} {
 			sides := startPPM(t, p, [2][32]byte{{1}, {1}}, ppmRands(0))
 			l := sides[Initiator].(*mutual).machine.(*ppmLearner)
-			_, _, err := converse(sides, func(i int, message []byte) []byte {
+			_, _, err := exchange.Play(sides, func(i int, message []byte) []byte {
 				if i == cutAt {
 					return nil
 				}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/neuralkx/neuralkx/internal/testkit/exchange"
 	"github.com/neuralkx/neuralkx/internal/testkit/isatest"
 	"github.com/neuralkx/neuralkx/internal/testkit/literal"
 	"github.com/neuralkx/neuralkx/kx"
@@ -34,17 +35,6 @@ func startVVTPM(t testing.TB, a kx.KeyAgreement, seeds ...[32]byte) (sides [2]kx
 		require.NoError(t, err)
 	}
 	return sides
-}
-
-// playVVTPM passes messages until a side fails or has nothing more to say.
-func playVVTPM(sides [2]kx.Exchange) (messages [][]byte, secrets [2][]byte, err error) {
-	var message []byte
-	for i := 0; ; i = 1 - i {
-		if message, secrets[i], err = sides[i].Next(message); err != nil || len(message) == 0 {
-			return messages, secrets, err
-		}
-		messages = append(messages, slices.Clone(message))
-	}
 }
 
 func TestVVTPMConforms(t *testing.T) {
@@ -99,7 +89,7 @@ func TestVVTPMMatchesLiteral(t *testing.T) {
 		require.NoError(t, err)
 		t.Run(a.Name(), func(t *testing.T) {
 			isatest.Each(t, func(t *testing.T) {
-				messages, secrets, err := playVVTPM(startVVTPM(t, a, seed, seed))
+				messages, secrets, err := exchange.Play(startVVTPM(t, a, seed, seed), nil)
 				require.NoError(t, err)
 				assert.Equal(t, want, messages)
 				assert.Equal(t, [2][]byte{secret, secret}, secrets)
@@ -122,7 +112,7 @@ func TestVVTPMMeanMessages(t *testing.T) {
 
 func TestVVTPMTagsAreRare(t *testing.T) {
 	a := mustVVTPM(t, tpm.Params{Batch: 1})
-	messages, _, err := playVVTPM(startVVTPM(t, a, [32]byte{}, [32]byte{}))
+	messages, _, err := exchange.Play(startVVTPM(t, a, [32]byte{}, [32]byte{}), nil)
 	require.NoError(t, err)
 	tags := slices.DeleteFunc(slices.Clone(messages), func(m []byte) bool { return len(m) < 16 })
 	assert.Less(t, len(tags), len(messages)/200)
@@ -131,7 +121,7 @@ func TestVVTPMTagsAreRare(t *testing.T) {
 func TestVVTPMDifferentSeedsNeverAgree(t *testing.T) {
 	for i, p := range []tpm.Params{{}, {L: 3, Batch: 1}, {K: 1, N: 1, L: 1, Lanes: 1, Batch: 8}} {
 		a := mustVVTPM(t, p)
-		messages, secrets, err := playVVTPM(startVVTPM(t, a, [32]byte{byte(i)}, [32]byte{byte(i), 1}))
+		messages, secrets, err := exchange.Play(startVVTPM(t, a, [32]byte{byte(i)}, [32]byte{byte(i), 1}), nil)
 		assert.ErrorIs(t, err, kx.ErrNoSync)
 		assert.Equal(t, [2][]byte{}, secrets)
 		assert.InDelta(t, kx.LimitsOf(a).Messages-1, len(messages), 1)

@@ -23,9 +23,9 @@ func optIn(t *testing.T) {
 	}
 }
 
-func measure(t *testing.T, s Subject) Difference {
-	fixed, varied := Measure(s, samples, seeded(0))
-	d := Compare(fixed, varied)
+func measure(t *testing.T, s subject) difference {
+	fixed, varied := timeClasses(s, samples, seeded(0))
+	d := compare(fixed, varied)
 	slices.Sort(varied)
 	t.Logf("|t| = %.1f, gap %.2f ns, median %.0f ns", d.T, d.Gap, varied[len(varied)/2])
 	return d
@@ -34,19 +34,23 @@ func measure(t *testing.T, s Subject) Difference {
 func TestKernels(t *testing.T) {
 	optIn(t)
 	for _, set := range isa.Available() {
-		check := func(name string, s Subject) {
+		check := func(name string, s subject) {
 			t.Run(set.String()+"/"+name, func(t *testing.T) { assert.False(t, measure(t, s).Leaks()) })
 		}
 		restore := isa.Use(set)
-		// Indices of one byte, and of two.
+		// Indices of one byte and of two; the formula for N = 4 and the counter.
 		for _, p := range []ppm.Params{{G: 256, N: 4}, {G: 300, N: 5}} {
 			evaluate, learn := ppmSubjects(t, p)
 			check(fmt.Sprintf("ppm/evaluate/g=%d,n=%d", p.G, p.N), evaluate)
 			check(fmt.Sprintf("ppm/learn/g=%d,n=%d", p.G, p.N), learn)
 		}
 		// Each width of a weight has its own code, for narrow units and for wide
-		// ones. Large batches are evaluated by table.
-		shapes := []tpm.Params{{K: 3, N: 128, L: 10, Lanes: 1, Batch: 64}}
+		// ones. So have the tables that evaluate large batches, and walk at these L.
+		shapes := []tpm.Params{
+			{K: 3, N: 128, L: 10, Lanes: 1, Batch: 64},
+			{K: 3, N: 300, L: 20, Lanes: 1, Batch: 48},
+			{K: 3, N: 128, L: 40, Lanes: 1, Batch: 48},
+		}
 		for _, l := range []int{1, 3, 5, 10, 20, 50, 127} {
 			for _, n := range []int{128, 300} {
 				shapes = append(shapes, tpm.Params{K: 3, N: n, L: l, Lanes: 1, Batch: 16, Rule: tpm.Hebb})
@@ -68,7 +72,7 @@ func TestLeakyControl(t *testing.T) {
 	optIn(t)
 	ppmEvaluate, _ := ppmSubjects(t, ppm.Params{G: 256, N: 4})
 	_, tpmLearn := tpmSubjects(t, tpm.Params{K: 3, N: 128, L: 10, Lanes: 1, Batch: 16})
-	for name, kernel := range map[string]Subject{"ppm": ppmEvaluate, "tpm": tpmLearn} {
+	for name, kernel := range map[string]subject{"ppm": ppmEvaluate, "tpm": tpmLearn} {
 		t.Run(name, func(t *testing.T) {
 			var bit byte
 			leaky := kernel
@@ -90,7 +94,7 @@ func TestLeakyControl(t *testing.T) {
 func nothing() {}
 
 // The secret of a PPM is its state, and for learning also its hidden units.
-func ppmSubjects(t *testing.T, p ppm.Params) (evaluate, learn Subject) {
+func ppmSubjects(t *testing.T, p ppm.Params) (evaluate, learn subject) {
 	m, err := ppm.New(p, seeded(1))
 	require.NoError(t, err)
 	peer, err := ppm.New(p, seeded(2))
@@ -107,12 +111,12 @@ func ppmSubjects(t *testing.T, p ppm.Params) (evaluate, learn Subject) {
 		}
 		m.SetState(state)
 	}
-	return Subject{8 * len(words), load, func() { m.Evaluate(in) }},
-		Subject{8 * len(words), load, func() { m.Learn(steps, sigma1) }}
+	return subject{8 * len(words), load, func() { m.Evaluate(in) }},
+		subject{8 * len(words), load, func() { m.Learn(steps, sigma1) }}
 }
 
 // The secret of a TPM is its weights, and for learning also its hidden units.
-func tpmSubjects(t *testing.T, p tpm.Params) (evaluate, learn Subject) {
+func tpmSubjects(t *testing.T, p tpm.Params) (evaluate, learn subject) {
 	m, err := tpm.New(p, seeded(1))
 	require.NoError(t, err)
 	peer, err := tpm.New(p, seeded(2))
@@ -133,6 +137,6 @@ func tpmSubjects(t *testing.T, p tpm.Params) (evaluate, learn Subject) {
 			m.Hidden()[i] = hidden & (1<<p.K - 1)
 		}
 	}
-	return Subject{len(w) + p.Batch, load, func() { m.Evaluate(x) }},
-		Subject{len(w) + p.Batch, load, func() { m.Learn(x, a, b) }}
+	return subject{len(w) + p.Batch, load, func() { m.Evaluate(x) }},
+		subject{len(w) + p.Batch, load, func() { m.Learn(x, a, b) }}
 }

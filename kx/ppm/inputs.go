@@ -105,8 +105,8 @@ func (in *Inputs) Advance(used int) {
 	in.ready = copy(in.valid, in.valid[n:])
 }
 
-// generate completes the batch. It is put off until the batch is needed, since
-// the one after the last outer round may never be.
+// generate completes the batch. Advance leaves that to the first use, because a
+// run that has ended never looks at its next batch.
 func (in *Inputs) generate() {
 	if in.ready < len(in.valid) {
 		in.generateRest()

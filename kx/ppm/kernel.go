@@ -9,7 +9,7 @@ import (
 // of one block; bit t of a word belongs to its round t.
 type kernel struct {
 	// sieve reduces one-byte draws modulo g, a power of two, and returns the
-	// rounds in which one repeats.
+	// rounds in which an index repeats.
 	sieve func(rows []byte, g int) (void uint64)
 
 	// scale turns each two-byte draw v of slot k into k + v·n/65536. Where
@@ -17,10 +17,10 @@ type kernel struct {
 	// rejected, in order, and it returns how many those are. steps holds n and
 	// least for each slot. rejected has room for every draw and listAhead more.
 	scale func(rows []byte, steps, rejected []uint16) int
-	// trace, if there is one, does what shuffler.deal does, but in time
-	// quadratic in N.
+	// trace gives the result of shuffler.deal without a deck, in time quadratic
+	// in N. It is nil in the portable kernel, as is traceNarrow.
 	trace func(rows []byte)
-	// traceNarrow, if there is one, is trace for G ≤ 256, at twice the speed.
+	// traceNarrow is trace for G ≤ 256, at twice the speed.
 	// It leaves indices of one byte, in the first half of rows.
 	traceNarrow func(rows []byte)
 

@@ -16,7 +16,7 @@ type Machine struct {
 	kernel *kernel
 
 	state  Bits
-	buffer Bits // with a word to spare
+	buffer Bits // has one word more than state, into which Learn may spill
 	filled int  // bits in buffer
 
 	table   []byte   // the state as the kernel reads it
@@ -59,7 +59,7 @@ func New(p Params, rand io.Reader) (*Machine, error) {
 // Randomize reads a new state from the next ⌈G/8⌉ bytes of rand, lowest bit
 // first, and empties the buffer.
 func (m *Machine) Randomize(rand io.Reader) error {
-	raw := m.table[:8*len(m.state)] // rewritten below, so free to borrow
+	raw := m.table[:8*len(m.state)] // serves as scratch space; both paths below rewrite the table
 	_, err := io.ReadFull(rand, raw[:ceilDiv(m.params.G, 8)])
 	if err != nil {
 		m.kernel.tabulate(m.table, m.state)
@@ -163,6 +163,7 @@ func (m *Machine) Learn(steps, sigma1 Bits) (used int, over bool) {
 		m.buffer[word+1] = packed >> (64 - shift)
 		m.filled += bits.OnesCount64(mask)
 		if m.filled >= m.params.G {
+			// Drop the surplus steps from the end, to find the last one stored.
 			mask = bits.Reverse64(mask)
 			for range m.filled - m.params.G {
 				mask &= mask - 1

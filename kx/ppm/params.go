@@ -49,16 +49,16 @@ const blockRounds = 64
 // for each slot (i, j) of π, then one word of x for each slot.
 type layout struct {
 	Params
-	// sieved is whether a draw is one byte and an index as it stands, at the
-	// price of voiding the rounds in which one repeats. Otherwise draws have
-	// two bytes, and drive a shuffle.
+	// If sieved, a draw is one byte, which modulo G is the index, and a round in
+	// which an index repeats is void. Otherwise a draw has two bytes, and picks
+	// the next swap of a shuffle.
 	sieved     bool
 	rowsBytes  int // all the rows of a block
 	blockBytes int
 	blocks     int // in a batch
 }
 
-// maxSieveSlots follows from the condition for a sieve.
+// maxSieveSlots is 2N for the largest N that is sieved: 2N(2N-1) ≤ G ≤ 256.
 const maxSieveSlots = 16
 
 func (p Params) layout() layout {

@@ -8,8 +8,8 @@ import (
 
 const (
 	shuffleRowBytes = 2 * blockRounds
-	// maxTraceSlots bounds the quadratic trace to where it is still clearly
-	// faster than dealing.
+	// maxTraceSlots is the most slots for which kernel.trace, whose time is
+	// quadratic in them, is clearly faster than deal.
 	maxTraceSlots = 256
 )
 
@@ -21,7 +21,7 @@ type shuffler struct {
 
 	steps    []uint16 // for each slot: how many targets it has, and the least accepted remainder
 	rejected []uint16 // the numbers of a block's rejected draws
-	deck     []uint16 // in order, between rounds
+	deck     []uint16 // the indices 0 to G-1; deal puts them back in order after each round
 	targets  []uint16 // of one round
 
 	spare  *authseed.Stream // replaces rejected draws

@@ -99,7 +99,7 @@ type job struct {
 
 	rounds, lanes              int
 	first, roundStep, laneStep int
-	otherLanes                 int // that learn passes over in each round of hidden
+	otherLanes                 int // entries of hidden that learn skips after each round: the lanes outside its group
 	keepFields                 bool
 
 	k, blocks            int

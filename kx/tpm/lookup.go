@@ -2,10 +2,11 @@ package tpm
 
 import "math/bits"
 
-// A large batch meets frozen weights often enough to tabulate them: 16 bytes
-// say what each nibble of inputs costs a unit's field, and one byte shuffle
-// looks that up for 32 rounds. The index is public, and the shuffle reads the
-// whole table anyway.
+// The weights do not change while a batch is evaluated, so for a large batch it
+// pays to tabulate them. Four weights make a table of 16 bytes: for each value of
+// their four inputs, the sum of |w| over the negative products w·x. One byte
+// shuffle looks that up for 32 rounds. Its indices are the public inputs, and it
+// reads the whole table whatever they are.
 
 const (
 	// tileRounds is how many rounds the assembly looks up at once.

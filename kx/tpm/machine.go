@@ -26,7 +26,7 @@ type Machine struct {
 	params  Params
 	kernel  kernel
 	job     job
-	lookups []lookup // see newLookups
+	lookups []lookup // nil if the machine never evaluates by table
 	packed  []byte   // backs the Outputs
 }
 
@@ -169,14 +169,14 @@ func (m *Machine) load(x *Inputs) {
 	j.rounds, j.first, j.laneStep, j.roundStep = x.rounds, x.first, x.laneStep, x.lanes
 }
 
-// run spares the kernels a machine without lanes.
+// run skips a machine without lanes, because a kernel always visits at least one.
 func (m *Machine) run(loop func(*job)) {
 	if m.job.lanes > 0 {
 		loop(&m.job)
 	}
 }
 
-// pack multiplies the hidden units into outputs.
+// pack returns the outputs: each is the product of a lane's hidden units in one round.
 func (m *Machine) pack() Outputs {
 	hidden := m.job.hidden[:m.job.rounds*m.job.lanes]
 	i := 0

@@ -125,8 +125,8 @@ func (m *Machine) Equal(other *Machine) bool {
 	if m.Lanes() != other.Lanes() {
 		return false
 	}
-	// A lane that is still apart mostly differs in its first magnitudes, which
-	// saves scanning the lanes that are done.
+	// Lanes that are still apart mostly differ in their first word of magnitudes.
+	// Trying that word of every lane first saves scanning the lanes that are equal.
 	a, b := m.job.weights, other.job.weights
 	for at := m.kernel.width; at < len(a); at += m.job.laneWords {
 		if a[at] != b[at] {

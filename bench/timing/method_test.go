@@ -23,7 +23,7 @@ func TestWelch(t *testing.T) {
 		{[]float64{7, 7}, []float64{7, 7}, 0, 0},
 		{[]float64{8, 8}, []float64{7, 7}, math.Inf(1), 1},
 	} {
-		got, gap := Welch(c.a, c.b)
+		got, gap := welch(c.a, c.b)
 		assert.InDelta(t, c.t, got, 1e-12)
 		assert.Equal(t, c.gap, gap)
 	}
@@ -44,27 +44,27 @@ func noisy(r *rand.Rand, mean float64) []float64 {
 func TestCroppingFindsWhatOutliersHide(t *testing.T) {
 	r := rand.New(seeded(1))
 	a, b := noisy(r, 1000), noisy(r, 1004)
-	whole, _ := Welch(a, b)
-	assert.Less(t, math.Abs(whole), Threshold)
-	assert.True(t, Compare(a, b).Leaks())
-	assert.InDelta(t, 4, Compare(a, b).Gap, 1)
+	whole, _ := welch(a, b)
+	assert.Less(t, math.Abs(whole), leastT)
+	assert.True(t, compare(a, b).Leaks())
+	assert.InDelta(t, 4, compare(a, b).Gap, 1)
 }
 
 func TestEqualClassesPass(t *testing.T) {
 	r := rand.New(seeded(2))
 	for range 20 {
-		assert.Less(t, Compare(noisy(r, 1000), noisy(r, 1000)).T, Threshold)
+		assert.Less(t, compare(noisy(r, 1000), noisy(r, 1000)).T, leastT)
 	}
 }
 
 // No crop keeps enough of the slower class, so only the whole can tell.
 func TestDisjointClassesFail(t *testing.T) {
-	assert.True(t, Compare(slices.Repeat([]float64{1, 2}, 10_000), slices.Repeat([]float64{8, 9}, 5)).Leaks())
+	assert.True(t, compare(slices.Repeat([]float64{1, 2}, 10_000), slices.Repeat([]float64{8, 9}, 5)).Leaks())
 }
 
 func TestGapBelowFloorIsReportedButPasses(t *testing.T) {
-	d := Compare(slices.Repeat([]float64{1, 2}, 1000), slices.Repeat([]float64{1.25, 2.25}, 1000))
-	assert.Greater(t, d.T, Threshold)
+	d := compare(slices.Repeat([]float64{1, 2}, 1000), slices.Repeat([]float64{1.25, 2.25}, 1000))
+	assert.Greater(t, d.T, leastT)
 	assert.Equal(t, 0.25, d.Gap)
 	assert.False(t, d.Leaks())
 }
@@ -74,7 +74,7 @@ func TestMeasureTimesRunAloneByClass(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var zero bool
 		changes := 0
-		fixed, varied := Measure(Subject{
+		fixed, varied := timeClasses(subject{
 			SecretBytes: 8,
 			Load: func(secret []byte) {
 				if zero != (slices.Max(secret) == 0) {

@@ -1,6 +1,3 @@
-// Package timing looks for code whose running time depends on a secret, by the
-// method of dudect: time it on a fixed secret and on random ones, and compare
-// the two with Welch's t. docs/fuzzing.md has the command and the results.
 package timing
 
 import (
@@ -8,8 +5,8 @@ import (
 	"time"
 )
 
-// A Subject is an operation on a secret.
-type Subject struct {
+// A subject is an operation on a secret.
+type subject struct {
 	SecretBytes int
 	// Load installs a secret. It is not timed, but must itself not branch on
 	// the secret, or the traces of that would be.
@@ -22,9 +19,9 @@ type Subject struct {
 // classes apart has run long before the clock starts.
 const chunk = 256
 
-// Measure times s at least n times. Before each it loads, at random, either the
+// timeClasses times s at least n times. Before each it loads, at random, either the
 // secret of all zeros or a random one. It returns the nanoseconds by class.
-func Measure(s Subject, n int, random *rand.ChaCha8) (fixed, varied []float64) {
+func timeClasses(s subject, n int, random *rand.ChaCha8) (fixed, varied []float64) {
 	secrets := make([]byte, chunk*s.SecretBytes)
 	var isFixed [chunk]bool
 	var took [chunk]time.Duration

@@ -6,22 +6,22 @@ import (
 )
 
 const (
-	// Threshold is the |t| above which two means count as different.
-	Threshold = 4.5
-	// Floor is the gap in nanoseconds that the hardware alone can account for.
+	// leastT is the |t| above which two means count as different.
+	leastT = 4.5
+	// hardwareGap is the gap in nanoseconds that the hardware alone can account for.
 	// A loop of AVX2 arithmetic, with no branch or address that depends on its
 	// data, runs some 0.1 ns faster on zeros; one branch costs several.
-	Floor = 0.5
+	hardwareGap = 0.5
 
-	// crops is the number of cut-offs that Compare tries besides the whole.
+	// crops is the number of cut-offs that compare tries besides the whole.
 	crops = 20
 	// leastSamples is what a class needs for t to be close to normal.
 	leastSamples = 100
 )
 
-// Welch returns the gap between the means of a and b, each of at least two
+// welch returns the gap between the means of a and b, each of at least two
 // samples, and Welch's t for it.
-func Welch(a, b []float64) (t, gap float64) {
+func welch(a, b []float64) (t, gap float64) {
 	meanA, varianceA := moments(a)
 	meanB, varianceB := moments(b)
 	if gap = meanA - meanB; gap == 0 {
@@ -41,22 +41,22 @@ func moments(xs []float64) (mean, variance float64) {
 	return mean, variance / float64(len(xs)-1)
 }
 
-// A Difference is how two classes of times compare.
-type Difference struct {
+// A difference is how two classes of times compare.
+type difference struct {
 	T   float64 // the largest |t|
-	Gap float64 // the largest between the means, where |t| is above Threshold
+	Gap float64 // the largest between the means, where |t| is above leastT
 }
 
 // Leaks reports whether the difference is one that code could have caused.
-func (d Difference) Leaks() bool { return d.Gap > Floor }
+func (d difference) Leaks() bool { return d.Gap > hardwareGap }
 
-// Compare tests the whole of a and b, and crops of them. Interrupts add a long
+// compare tests the whole of a and b, and crops of them. Interrupts add a long
 // tail that would hide a small leak, so crop i drops what is above the quantile
 // 1 - 2^(-10i/crops) of both classes together.
-func Compare(a, b []float64) (d Difference) {
+func compare(a, b []float64) (d difference) {
 	test := func(a, b []float64) {
-		t, gap := Welch(a, b)
-		if d.T = max(d.T, math.Abs(t)); math.Abs(t) > Threshold {
+		t, gap := welch(a, b)
+		if d.T = max(d.T, math.Abs(t)); math.Abs(t) > leastT {
 			d.Gap = max(d.Gap, math.Abs(gap))
 		}
 	}
