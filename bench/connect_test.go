@@ -49,18 +49,55 @@ func exchangeOneByte(c net.Conn) error {
 	return err
 }
 
+// A linkedListener passes what it accepts through link.
+type linkedListener struct {
+	net.Listener
+	link func(net.Conn) net.Conn
+}
+
+func (l linkedListener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return l.link(c), nil
+}
+
+// serve starts a server, and returns what dials it. Our channel goes through its
+// own listener and dialer, as the docs recommend.
+func serve(b *testing.B, ch channel, link func(net.Conn) net.Conn) (dial func() (net.Conn, error)) {
+	var l net.Listener = linkedListener{loopback.Listen(b), link}
+	addr := l.Addr().String()
+	netDial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		raw, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return link(raw), nil
+	}
+	if ch.cfg != nil {
+		l, err := conn.NewListener(l, ch.cfg)
+		require.NoError(b, err)
+		go serveOneByte(l, plainTCP().server)
+		dialer := &conn.Dialer{Config: ch.cfg, NetDial: netDial}
+		return func() (net.Conn, error) { return dialer.DialContext(context.Background(), "tcp", addr) }
+	}
+	go serveOneByte(l, ch.server)
+	return func() (net.Conn, error) {
+		raw, err := netDial(context.Background(), "tcp", addr)
+		if err != nil {
+			return nil, err
+		}
+		return ch.client(raw)
+	}
+}
+
 // connector starts a server, and returns what connects to it, exchanges a byte
 // and closes. It has done so twice, to be sure of resumption.
 func connector(b *testing.B, ch channel, link func(net.Conn) net.Conn) func() error {
-	l := loopback.Listen(b)
-	go serveOneByte(l, func(raw net.Conn) (net.Conn, error) { return ch.server(link(raw)) })
-	var warm bool
+	dial, warm := serve(b, ch, link), false
 	connect := func() error {
-		raw, err := net.Dial("tcp", l.Addr().String())
-		if err != nil {
-			return err
-		}
-		c, err := ch.client(link(raw))
+		c, err := dial()
 		if err != nil {
 			return err
 		}
@@ -73,6 +110,12 @@ func connector(b *testing.B, ch channel, link func(net.Conn) net.Conn) func() er
 	warm = true
 	require.NoError(b, connect())
 	return connect
+}
+
+// throughUpgrade is ch without our listener and dialer.
+func throughUpgrade(ch channel) channel {
+	ch.name, ch.cfg = ch.name+"-Upgrade", nil
+	return ch
 }
 
 func direct(c net.Conn) net.Conn { return c }
@@ -94,23 +137,24 @@ func eachChannel(b *testing.B, channels []channel, run func(*testing.B, channel)
 
 func rivals(b *testing.B) []channel {
 	return []channel{
-		ours("neuralkx", conn.Config{}), oursResumed(),
+		oursFull("neuralkx-full", conn.Config{}), oursResumed(),
+		ours("neuralkx-none", conn.Config{Agreements: []kx.KeyAgreement{kx.None()}}),
 		stdTLS(b, true, false), stdTLS(b, true, true), stdTLS(b, false, false), stdTLS(b, false, true),
 		noiseNNpsk0(),
 	}
 }
 
 func oursVVTPM() channel {
-	return ours("neuralkx-vvtpm", conn.Config{Agreements: []kx.KeyAgreement{kx.DefaultVVTPM()}})
+	return oursFull("neuralkx-vvtpm", conn.Config{Agreements: []kx.KeyAgreement{kx.DefaultVVTPM()}})
 }
 
 // BenchmarkConnect dials, shakes hands, exchanges a byte and closes.
 func BenchmarkConnect(b *testing.B) {
 	eachChannel(b, append(rivals(b),
-		plainTCP(), oursVVTPM(),
-		ours("neuralkx-X25519", conn.Config{Hybrid: conn.X25519}),
-		ours("neuralkx-InsecureNeuralOnly", conn.Config{Hybrid: conn.InsecureNeuralOnly}),
-		ours("neuralkx-chacha", conn.Config{Ciphers: []conn.Cipher{conn.ChaCha20Poly1305}}),
+		plainTCP(), oursVVTPM(), throughUpgrade(oursFull("neuralkx-full", conn.Config{})),
+		oursFull("neuralkx-X25519", conn.Config{Hybrid: conn.X25519}),
+		oursFull("neuralkx-InsecureNeuralOnly", conn.Config{Hybrid: conn.InsecureNeuralOnly}),
+		oursFull("neuralkx-chacha", conn.Config{Ciphers: []conn.Cipher{conn.ChaCha20Poly1305}}),
 	), func(b *testing.B, ch channel) { loop(b, connector(b, ch, direct)) })
 }
 
@@ -178,23 +222,22 @@ func (d *delayed) Close() error {
 	return nil
 }
 
-// BenchmarkManyKeys connects with the last of a server's keys, through Dial and
-// either Listen, which indexes the keys, or Upgrade, which has to scan them.
+// BenchmarkManyKeys connects with the last of a server's keys. Listen indexes
+// Keys, and Upgrade has to scan them unless they are in a Keyring.
 func BenchmarkManyKeys(b *testing.B) {
 	keys := make([]authseed.Key, 100_000)
 	for i := range keys {
 		keys[i] = authseed.Generate()
 	}
 	for _, n := range []int{1, len(keys)} {
-		for _, impl := range []string{"Listen", "Upgrade"} {
-			b.Run(fmt.Sprintf("keys=%d/impl=%s", n, impl), func(b *testing.B) {
-				server := conn.Config{Keys: keys[:n]}
-				l, ch := loopback.Listen(b), ours(impl, server)
-				if impl == "Listen" {
+		b.Run(fmt.Sprint("keys=", n), func(b *testing.B) {
+			listed, ring := ours("Keys", conn.Config{Keys: keys[:n]}), ours("Keyring", conn.Config{Keyring: authseed.NewKeyring(keys[:n]...)})
+			eachChannel(b, []channel{listed, ring, throughUpgrade(listed), throughUpgrade(ring)}, func(b *testing.B, ch channel) {
+				l := loopback.Listen(b)
+				if ch.cfg != nil {
 					var err error
-					l, err = conn.NewListener(l, &server)
+					l, err = conn.NewListener(l, ch.cfg)
 					require.NoError(b, err)
-					defer l.Close()
 					ch = plainTCP()
 				}
 				go serveOneByte(l, ch.server)
@@ -207,6 +250,6 @@ func BenchmarkManyKeys(b *testing.B) {
 					return exchangeOneByte(c)
 				})
 			})
-		}
+		})
 	}
 }

@@ -25,6 +25,7 @@ type channel struct {
 	name           string
 	client, server func(net.Conn) (net.Conn, error)
 	resumed        func(net.Conn) bool // nil unless it should resume
+	cfg            *conn.Config        // if the channel is ours, and so has its own listener and dialer
 }
 
 func plainTCP() channel {
@@ -34,35 +35,39 @@ func plainTCP() channel {
 
 // ours has the defaults, but for what cfg sets.
 func ours(name string, cfg conn.Config) channel {
-	if cfg.Keys == nil {
+	if cfg.Keys == nil && cfg.Keyring == nil {
 		cfg.Keys = []authseed.Key{authseed.Generate()}
 	}
 	side := func(role conn.Role) func(net.Conn) (net.Conn, error) {
 		return func(raw net.Conn) (net.Conn, error) { return conn.Upgrade(context.Background(), raw, role, &cfg) }
 	}
-	ch := channel{name: name, client: side(conn.Client), server: side(conn.Server)}
-	if cfg.SessionCache != nil {
-		ch.resumed = func(c net.Conn) bool { return c.(*conn.Conn).State().Resumed }
-	}
-	return ch
+	return channel{name: name, client: side(conn.Client), server: side(conn.Server), cfg: &cfg}
+}
+
+// oursFull runs the whole handshake every time.
+func oursFull(name string, cfg conn.Config) channel {
+	cfg.DisableResumption = true
+	return ours(name, cfg)
 }
 
 func oursResumed() channel {
-	return ours("neuralkx-resumed", conn.Config{SessionCache: conn.NewSessionCache(1)})
+	ch := ours("neuralkx-resumed", conn.Config{})
+	ch.resumed = func(c net.Conn) bool { return c.(*conn.Conn).State().Resumed }
+	return ch
 }
 
-// stdTLS is crypto/tls with its defaults, and P-256 certificates signed by one
-// authority.
+// stdTLS is crypto/tls with its defaults. Both ends trust one self-signed P-256
+// certificate, which is the least work that it can be given.
 func stdTLS(tb testing.TB, mutual, resume bool) channel {
-	authority := certificate(tb, nil)
+	cert := certificate(tb)
 	roots := x509.NewCertPool()
-	roots.AddCert(authority.Leaf)
+	roots.AddCert(cert.Leaf)
 	client := &tls.Config{RootCAs: roots, ServerName: "bench.test"}
-	server := &tls.Config{Certificates: []tls.Certificate{certificate(tb, &authority)}}
+	server := &tls.Config{Certificates: []tls.Certificate{cert}}
 	ch := channel{name: "tls-server-only"}
 	if mutual {
 		ch.name = "tls-mutual"
-		client.Certificates = []tls.Certificate{certificate(tb, &authority)}
+		client.Certificates = server.Certificates
 		server.ClientAuth, server.ClientCAs = tls.RequireAndVerifyClientCert, roots
 	}
 	if resume {
@@ -76,19 +81,11 @@ func stdTLS(tb testing.TB, mutual, resume bool) channel {
 	return ch
 }
 
-// certificate makes an authority's own if parent is nil.
-func certificate(tb testing.TB, parent *tls.Certificate) tls.Certificate {
+func certificate(tb testing.TB) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(tb, err)
-	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
-	if parent == nil {
-		template.Subject.CommonName = "authority"
-		template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign
-		parent = &tls.Certificate{Leaf: template, PrivateKey: key}
-	} else {
-		template.DNSNames = []string{"bench.test"}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
+	template := &x509.Certificate{DNSNames: []string{"bench.test"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	require.NoError(tb, err)
 	leaf, err := x509.ParseCertificate(der)
 	require.NoError(tb, err)

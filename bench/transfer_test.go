@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
@@ -61,22 +63,47 @@ func write(c net.Conn, p []byte) error {
 	return err
 }
 
-// BenchmarkWrite streams writes of one size to a peer that reads in that size,
-// or 32 KiB if that is more.
+// pour streams writes of one size to a peer that reads in another.
+func pour(b *testing.B, channels []channel, writeSize, readSize int) {
+	out, in := make([]byte, writeSize), make([]byte, readSize)
+	eachChannel(b, channels, func(b *testing.B, ch channel) {
+		stream(b, ch, writeSize, func(c net.Conn) error { return write(c, out) }, func(c net.Conn) (total int64) {
+			for {
+				n, err := c.Read(in)
+				if total += int64(n); err != nil {
+					return total
+				}
+			}
+		})
+	})
+}
+
+// BenchmarkWrite has a peer that reads in the size of the writes, or 32 KiB if
+// that is more.
 func BenchmarkWrite(b *testing.B) {
 	for _, size := range []int{1, 100, 1400, 16 << 10, 50_001, 1 << 20, 16 << 20} {
-		out, in := make([]byte, size), make([]byte, max(size, 32<<10))
-		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) {
-			eachChannel(b, streams(b), func(b *testing.B, ch channel) {
-				stream(b, ch, size, func(c net.Conn) error { return write(c, out) }, func(c net.Conn) (total int64) {
-					for {
-						n, err := c.Read(in)
-						if total += int64(n); err != nil {
-							return total
-						}
-					}
-				})
-			})
+		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) { pour(b, streams(b), size, max(size, 32<<10)) })
+	}
+}
+
+// BenchmarkRead has writes of 700 kB, and readers of many sizes.
+func BenchmarkRead(b *testing.B) {
+	for _, size := range []int{4 << 10, 16 << 10, 50_000, 200_000, 1 << 20} {
+		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) { pour(b, streams(b)[:2], 700_000, size) })
+	}
+}
+
+// BenchmarkRenewal streams in both directions, as renewals need. The default
+// interval is too long to see one, so its cost follows from a shorter one's.
+func BenchmarkRenewal(b *testing.B) {
+	for _, after := range []time.Duration{24 * time.Hour, 0, 10 * time.Millisecond} {
+		b.Run(fmt.Sprint("after=", cmp.Or(after, handshake.DefaultRenewAfter)), func(b *testing.B) {
+			client, server := established(b, ours("", conn.Config{RenewAfter: after}))
+			request := make([]byte, 100_000)
+			go echo(server, make([]byte, len(request)))
+			b.SetBytes(2 * int64(len(request)))
+			loop(b, func() error { return ask(client, request) })
+			b.ReportMetric(float64(client.(*conn.Conn).State().Renewals)/b.Elapsed().Seconds(), "renewals/s")
 		})
 	}
 }
