@@ -157,10 +157,10 @@ func (c *Conn) Wait(ctx context.Context) error {
 
 // lookForReset notes an error of the socket that unread data is hiding.
 func (c *Conn) lookForReset() {
-	if !c.socket.Valid() || c.out.err != nil {
+	if !c.socket().Valid() || c.out.err != nil {
 		return
 	}
-	if err := c.socket.TakeError(); err != nil {
+	if err := c.socket().TakeError(); err != nil {
 		c.out.err = c.opError("read", errTransport, err)
 	}
 }

@@ -29,7 +29,6 @@ import (
 type Conn struct {
 	// These never change.
 	raw        net.Conn
-	socket     socket.Socket // valid if raw is a bare socket; if not, reading goes through a relay
 	state      State
 	exporter   kdf.Secret
 	start      time.Time         // every other time is kept as an age since this one
@@ -58,7 +57,6 @@ func newConn(raw net.Conn, result *handshake.Result, early []byte) (*Conn, error
 	defer func() { *result = handshake.Result{} }()
 	c := &Conn{
 		raw:      raw,
-		socket:   socket.Of(raw),
 		state:    result.State,
 		exporter: result.Exporter,
 		start:    time.Now(),
@@ -68,7 +66,7 @@ func newConn(raw net.Conn, result *handshake.Result, early []byte) (*Conn, error
 	c.changed.L = &c.mu
 	c.in.key = record.NewKey(c.state.Cipher, result.Receive)
 	c.out.key = record.NewKey(c.state.Cipher, result.Send)
-	if c.socket.Valid() {
+	if socket.Of(raw).Valid() {
 		c.in.frames.Init(raw, early)
 	} else {
 		c.in.frames.Init(newRelay(c), early)
@@ -85,6 +83,10 @@ func newConn(raw net.Conn, result *handshake.Result, early []byte) (*Conn, error
 	}
 	return c, nil
 }
+
+// socket is valid if the transport is a bare socket. If it is not, reading goes
+// through a relay. It needs no lock.
+func (c *Conn) socket() socket.Socket { return c.in.frames.Socket }
 
 // age needs no lock.
 func (c *Conn) age() time.Duration { return time.Since(c.start) }

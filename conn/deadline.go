@@ -95,7 +95,7 @@ func (c *Conn) SetReadDeadline(t time.Time) error {
 	case c.closed:
 		return net.ErrClosed
 	case c.released: // Read will say why
-	case c.socket.Valid():
+	case c.socket().Valid():
 		if err := c.raw.SetReadDeadline(t); err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func (c *Conn) beginClose(awaited bool) error {
 
 	// Calls that wait on c.changed are now free. Those inside the transport need
 	// a deadline, and if it has none, only closing it frees a Write.
-	if c.in.holder == program && c.socket.Valid() {
+	if c.in.holder == program && c.socket().Valid() {
 		_ = c.raw.SetReadDeadline(longAgo)
 	}
 	if c.out.holder == program && c.raw.SetWriteDeadline(longAgo) != nil {
@@ -61,7 +61,7 @@ func (c *Conn) beginClose(awaited bool) error {
 
 	// The process may exit as soon as Close returns, and an End of the peer that
 	// lay unread in the socket would then reset it.
-	if c.socket.Valid() && !c.in.peerClosed() {
+	if c.socket().Valid() && !c.in.peerClosed() {
 		c.poll()
 		c.checkLinger()
 	}
@@ -104,7 +104,7 @@ func (c *Conn) dropData() error {
 		}
 	}
 	c.in.opened = 0
-	c.in.frames.Discard(int(c.in.size))
+	c.in.frames.Discard(len(c.in.frames.First()))
 	return nil
 }
 
@@ -144,10 +144,10 @@ func (c *Conn) checkLinger() {
 // delivered reports whether all that we sent is known to have reached the peer's
 // system. Only a bare socket can tell.
 func (c *Conn) delivered() bool {
-	if !c.socket.Valid() {
+	if !c.socket().Valid() {
 		return false
 	}
-	n, known := c.socket.Undelivered()
+	n, known := c.socket().Undelivered()
 	if n != c.linger.undelivered {
 		c.linger.undelivered = n
 		c.linger.progress(c)

@@ -29,8 +29,7 @@ type inbound struct {
 	// The turn guards these.
 	frames  record.Reader
 	key     record.Key
-	size    int32 // of the first frame in hand, if that is Data
-	opened  int32 // bytes of it not yet read, if it was opened in place
+	opened  int32 // bytes not yet read of the first frame in hand, if that was opened in place
 	empties uint8 // records in a row that were neither data nor heartbeats
 
 	// These change under both the turn and Conn.mu, so either is enough to read them.
@@ -81,7 +80,6 @@ func (c *Conn) receiveUntilData(effort record.Effort) error {
 			return c.transportFailed(err)
 		}
 		if record.Type(frame[0]) == record.Data && len(frame) > record.Overhead {
-			in.size = int32(len(frame))
 			break
 		}
 		plaintext, ok := in.key.Open(frame[record.HeaderBytes:record.HeaderBytes], frame)
@@ -102,7 +100,7 @@ var errAltered = fmt.Errorf("%w: it was altered, or is out of order", ErrRecord)
 // length; or, if p is too short, in place. It needs the reading turn, and not c.mu.
 func (c *Conn) openData(p []byte) (direct int, err error) {
 	in := &c.in
-	frame := in.frames.Buffered()[:in.size]
+	frame := in.frames.First()
 	fits := len(p) >= len(frame)-record.Overhead
 	if !fits {
 		p = frame[record.HeaderBytes:]
@@ -124,10 +122,11 @@ func (in *inbound) takeOpened(p []byte) int {
 	if in.opened == 0 {
 		return 0
 	}
-	end := in.size - record.TagBytes
-	n := copy(p, in.frames.Buffered()[end-in.opened:end])
+	frame := in.frames.First()
+	end := len(frame) - record.TagBytes
+	n := copy(p, frame[end-int(in.opened):end])
 	if in.opened -= int32(n); in.opened == 0 {
-		in.frames.Discard(int(in.size))
+		in.frames.Discard(len(frame))
 	}
 	return n
 }

@@ -74,9 +74,9 @@ func (c *Conn) sendOwed() {
 	if c.out.holder == nobody && c.owes() {
 		c.out.holder = background
 		changes := c.out.deadline.changes
-		if c.socket.Valid() {
+		if c.socket().Valid() {
 			c.sealNotices()
-			c.transmit(c.socket.TryWrite, nil)
+			c.transmit(c.socket().TryWrite, nil)
 		}
 		if c.owes() || c.out.deadline.changes != changes {
 			go c.sendInBackground()

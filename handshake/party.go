@@ -114,7 +114,7 @@ func (p *party) succeed() {
 		State:    p.state,
 		Exporter: traffic.Exporter,
 		Keyring:  p.keyring,
-		Renewal:  Renewal{role: p.role, mode: p.state.Hybrid, chain: traffic.Chain, after: cmp.Or(p.cfg.RenewAfter, DefaultRenewAfter)},
+		Renewal:  Renewal{offers: p.role == Client, mode: p.state.Hybrid, chain: traffic.Chain, after: cmp.Or(p.cfg.RenewAfter, DefaultRenewAfter)},
 	}
 	p.result.Send, p.result.Receive = p.role.orient(traffic.Client, traffic.Server)
 	if p.peerHeartbeat != 0 {

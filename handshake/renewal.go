@@ -27,7 +27,7 @@ const (
 // shares. It does no I/O, and is not safe for concurrent use. Package conn runs
 // it; a program that only exports keying material has no use for it.
 type Renewal struct {
-	role      Role
+	offers    bool // this is the client
 	mode      Hybrid
 	step      renewalStep
 	completed uint32
@@ -55,7 +55,7 @@ func (r *Renewal) Completed() int { return int(r.completed) }
 func (r *Renewal) Send(age time.Duration) (control []byte, next *kdf.Secret) {
 	switch r.step {
 	case settled:
-		if r.role == Server || r.mode == InsecureNeuralOnly || age-r.renewedAt < r.after {
+		if !r.offers || r.mode == InsecureNeuralOnly || age-r.renewedAt < r.after {
 			return nil, nil
 		}
 		r.step, r.open = awaitAnswer, &openRenewal{share: keyShare{mode: r.mode}}
@@ -81,7 +81,7 @@ func (r *Renewal) Receive(control []byte) (next *kdf.Secret, err error) {
 	switch kind, share, ok := record.ParseControl(control); {
 	case !ok:
 		return nil, malformed("control record")
-	case kind == record.Offer && r.step == settled && r.role == Server && r.mode != InsecureNeuralOnly:
+	case kind == record.Offer && r.step == settled && !r.offers && r.mode != InsecureNeuralOnly:
 		return nil, r.readOffer(share)
 	case kind == record.Answer && r.step == awaitAnswer:
 		return r.readAnswer(share)
@@ -104,7 +104,7 @@ func (r *Renewal) readOffer(offer []byte) (err error) {
 		return err
 	}
 	r.step, r.open = owesAnswer, open
-	r.derive(shared, offer, open.own)
+	r.derive(Server, shared, offer, open.own)
 	return nil
 }
 
@@ -114,13 +114,13 @@ func (r *Renewal) readAnswer(answer []byte) (next *kdf.Secret, err error) {
 		return nil, err
 	}
 	r.step = owesSwitch
-	r.derive(shared, r.open.own, answer)
+	r.derive(Client, shared, r.open.own, answer)
 	return take(&r.open.receive), nil
 }
 
 // derive moves the chain on, and forgets the private keys.
-func (r *Renewal) derive(shared, offer, answer []byte) {
-	r.open.send, r.open.receive = r.role.orient(r.chain.Renew(shared, sha256.Sum256(slices.Concat(offer, answer))))
+func (r *Renewal) derive(role Role, shared, offer, answer []byte) {
+	r.open.send, r.open.receive = role.orient(r.chain.Renew(shared, sha256.Sum256(slices.Concat(offer, answer))))
 	r.open.share.erase()
 }
 

@@ -5,8 +5,10 @@
 package kdf
 
 import (
+	"crypto/fips140"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding"
 	"encoding/binary"
 	"fmt"
 	"hash"
@@ -41,22 +43,41 @@ type stage struct {
 }
 
 // A scratch is the memory of a stage that can be used again. A handshake keys
-// HMAC ten times at each end, and this is half of what that allocates.
+// HMAC ten times at each end, and this is two thirds of what that allocates.
 type scratch struct {
-	digests [2]hash.Hash     // HMAC's inner and outer
+	digests [2]digest        // HMAC's inner and outer
 	lend    func() hash.Hash // gives hmac.New the two digests in turn
 	used    bool             // mac needs a Reset
 	input   [4 * Size]byte   // room for a block and a usual info
 }
 
 var scratches = sync.Pool{New: func() any {
-	s, next := &scratch{digests: [2]hash.Hash{sha256.New(), sha256.New()}}, 0
+	s, next := new(scratch), 0
+	for i := range s.digests {
+		s.digests[i].savableHash = sha256.New().(savableHash)
+	}
 	s.lend = func() hash.Hash {
-		next = 1 - next
-		return s.digests[next]
+		if next = 1 - next; fips140.Enabled() {
+			return s.digests[next].savableHash // that mode knows an approved hash by its type
+		}
+		return &s.digests[next]
 	}
 	return s
 }}
+
+type savableHash interface {
+	hash.Hash
+	encoding.BinaryAppender
+	encoding.BinaryUnmarshaler
+}
+
+// A digest is SHA-256 with room for the one state that HMAC saves of it.
+type digest struct {
+	savableHash
+	saved [2 * sha256.BlockSize]byte
+}
+
+func (d *digest) MarshalBinary() ([]byte, error) { return d.AppendBinary(d.saved[:0]) }
 
 func newStage(secret []byte) stage {
 	s := stage{scratch: scratches.Get().(*scratch)}
@@ -66,8 +87,8 @@ func newStage(secret []byte) stage {
 
 // key keys HMAC from a copy, so that the caller's secret can stay on its stack.
 func (s *stage) key(secret []byte) {
-	for _, d := range s.digests {
-		d.Reset()
+	for i := range s.digests {
+		s.digests[i].Reset()
 	}
 	s.mac, s.used = hmac.New(s.lend, append(s.input[:0], secret...)), false
 }
@@ -86,7 +107,9 @@ func (s *stage) Erase() {
 		return
 	}
 	clear(s.input[:])
-	for _, d := range s.digests {
+	for i := range s.digests {
+		d := &s.digests[i]
+		clear(d.saved[:])
 		d.Reset()
 		d.Write(s.input[:sha256.BlockSize-1]) // Reset leaves the last block in place
 	}

@@ -31,7 +31,10 @@ func TestErasedStageLeavesNothingInThePool(t *testing.T) {
 		s.derive(labelSalt, []byte{byte(i)})
 		memory := s.scratch
 		s.Erase()
-		states[i] = fmt.Sprint(memory.digests[0], memory.digests[1], memory.input)
+		states[i] = fmt.Sprint(memory.input)
+		for _, d := range memory.digests {
+			states[i] += fmt.Sprint(d.savableHash, d.saved)
+		}
 	}
 	assert.Equal(t, states[0], states[1])
 }

@@ -45,6 +45,8 @@ type TryReader interface {
 type Reader struct {
 	// Heard, if set, is called whenever bytes arrive.
 	Heard func()
+	// Socket is valid if the source is a bare socket. It never changes.
+	Socket socket.Socket
 
 	src      io.Reader
 	own      *[waitingBytes]byte // unless src is a socket, which is awaited with no buffer
@@ -52,18 +54,17 @@ type Reader struct {
 	unread   []byte // mostly in own or borrowed; its capacity is the room left there
 	expected int    // bytes that the next read is likely to find, judging by the last frame
 
-	socket  socket.Socket
 	attempt func(fd uintptr) (done bool) // Reader.readSocket, made once so that reading does not allocate
 	err     error                        // of that attempt
 }
 
 // Init starts r on a copy of early, and then src. It must not move afterwards.
 func (r *Reader) Init(src io.Reader, early []byte) {
-	*r = Reader{src: src, socket: socket.Of(src)}
+	*r = Reader{src: src, Socket: socket.Of(src)}
 	if len(early) > 0 {
 		r.unread = bytes.Clone(early)
 	}
-	if r.socket.Valid() {
+	if r.Socket.Valid() {
 		r.attempt = r.readSocket
 	} else {
 		r.own = new([waitingBytes]byte)
@@ -87,6 +88,12 @@ func (r *Reader) Next(rules Rules, effort Effort) (frame []byte, err error) {
 		return nil, err
 	}
 	return r.unread[:size], nil
+}
+
+// First returns again the frame that Next has returned.
+func (r *Reader) First() []byte {
+	_, n := ParseHeader(r.unread)
+	return r.unread[:HeaderBytes+n]
 }
 
 // Buffered returns the bytes in hand. They are valid, and may be overwritten,
@@ -130,24 +137,24 @@ func (r *Reader) read(n int, effort Effort) (err error) {
 		return ErrNotYet
 	}
 	had := len(r.unread)
-	if had > 0 || !r.socket.Valid() || effort == Exact {
+	if had > 0 || !r.Socket.Valid() || effort == Exact {
 		r.reserve(n)
 	}
 	room, got := r.unread[had:cap(r.unread)], 0
 	switch {
 	case effort == Exact:
 		got, err = r.src.Read(room[:n-had])
-	case !r.socket.Valid() && effort == Wait:
+	case !r.Socket.Valid() && effort == Wait:
 		got, err = r.src.Read(room)
-	case !r.socket.Valid():
+	case !r.Socket.Valid():
 		got, err = r.src.(TryReader).TryRead(room)
 	case effort == Wait:
-		if err := r.socket.Read(r.attempt); err != nil {
+		if err := r.Socket.Read(r.attempt); err != nil {
 			return err
 		}
 		return r.err
 	default:
-		if err = cmp.Or(r.socket.Control(func(fd uintptr) { r.attempt(fd) }), r.err); err == nil && len(r.unread) == had {
+		if err = cmp.Or(r.Socket.Control(func(fd uintptr) { r.attempt(fd) }), r.err); err == nil && len(r.unread) == had {
 			return ErrNotYet
 		}
 		return err
