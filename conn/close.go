@@ -9,6 +9,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/neuralkx/neuralkx/internal/socket"
 )
 
 // waitInterval is how often Wait looks at the transport.
@@ -102,6 +104,15 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 	return err
 }
 
+// Disclaim makes the receipt of a later Close or Shutdown count no bytes, so that
+// the peer's Shutdown fails if it has sent any. It is for a program that has read
+// data and then lost it, as a proxy may, and still has its own stream to deliver.
+func (c *Conn) Disclaim() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.disclaimed = true
+}
+
 // Abort closes the transport at once, with no end of the stream and no receipt:
 // unless CloseWrite came first, the peer reads [io.ErrUnexpectedEOF]. After Close
 // or Shutdown it returns [net.ErrClosed], and still ends what they left running.
@@ -122,8 +133,8 @@ func (c *Conn) Abort() error {
 //
 // It takes no data, and may run beside Read and Write. It is for when no Read
 // would notice: after io.EOF, or while the program is held up elsewhere. It sees
-// the peer's close only once the data before that has been read, and a reset of a
-// bare socket at any time. It looks five times a second.
+// the peer's close only once the data before that has been read, and a reset at
+// any time if the transport is a [syscall.Conn] on Unix. It looks five times a second.
 func (c *Conn) Wait(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -157,10 +168,10 @@ func (c *Conn) Wait(ctx context.Context) error {
 
 // lookForReset notes an error of the socket that unread data is hiding.
 func (c *Conn) lookForReset() {
-	if !c.socket().Valid() || c.out.err != nil {
+	if c.out.err != nil {
 		return
 	}
-	if err := c.socket().TakeError(); err != nil {
+	if err := socket.TakeError(c.raw); err != nil {
 		c.out.err = c.opError("read", errTransport, err)
 	}
 }

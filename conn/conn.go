@@ -38,22 +38,24 @@ type Conn struct {
 	// mu guards the rest, but for the fields of in and out that their turns guard.
 	// Unexported methods need it unless they say otherwise. It is never held
 	// while the transport may block: all waiting is on changed.
-	mu       sync.Mutex
-	changed  sync.Cond
-	in       inbound
-	out      outbound
-	renewal  handshake.Renewal
-	closed   bool    // the program has called Close, Shutdown or Abort
-	released bool    // the transport is closed, or about to be
-	failure  error   // what ended both directions, if anything did
-	linger   *linger // from Close or Shutdown on
+	mu            sync.Mutex
+	changed       sync.Cond
+	in            inbound
+	out           outbound
+	renewal       handshake.Renewal
+	closed        bool    // the program has called Close, Shutdown or Abort
+	released      bool    // the transport is closed, or about to be
+	disclaimed    bool    // the Receipt is to count nothing
+	handshakeTime float32 // in seconds, which fits the padding here; it never changes
+	failure       error   // what ended both directions, if anything did
+	linger        *linger // from Close or Shutdown on
 }
 
 var _ net.Conn = (*Conn)(nil)
 
 // newConn takes over raw and the secrets of its handshake. The peer's records
 // begin with early.
-func newConn(raw net.Conn, result *handshake.Result, early []byte) (*Conn, error) {
+func newConn(raw net.Conn, result *handshake.Result, early []byte, took time.Duration) (*Conn, error) {
 	defer func() { *result = handshake.Result{} }()
 	c := &Conn{
 		raw:      raw,
@@ -62,6 +64,8 @@ func newConn(raw net.Conn, result *handshake.Result, early []byte) (*Conn, error
 		start:    time.Now(),
 		keyring:  result.Keyring,
 		renewal:  result.Renewal,
+
+		handshakeTime: float32(took.Seconds()),
 	}
 	c.changed.L = &c.mu
 	c.in.key = record.NewKey(c.state.Cipher, result.Receive)
@@ -113,6 +117,12 @@ func (c *Conn) State() State {
 	state := c.state
 	state.Renewals = c.renewal.Completed()
 	return state
+}
+
+// HandshakeTime returns how long the handshake took, from when the transport
+// was connected. At a listener it includes any wait for a place.
+func (c *Conn) HandshakeTime() time.Duration {
+	return time.Duration(float64(c.handshakeTime) * float64(time.Second))
 }
 
 // ExportKeyingMaterial returns n secret bytes, at most 8,160, that are the same

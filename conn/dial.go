@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/neuralkx/neuralkx/handshake"
 )
@@ -31,11 +32,12 @@ func upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config, env hand
 }
 
 func establish(ctx context.Context, raw net.Conn, m *handshake.Machine) (*Conn, error) {
+	begun := time.Now()
 	result, early, err := m.Run(ctx, raw)
 	if err != nil {
 		return nil, err
 	}
-	return newConn(raw, result, early)
+	return newConn(raw, result, early, time.Since(begun))
 }
 
 // Dial connects to addr and runs a client's handshake. The network is "tcp",

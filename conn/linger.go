@@ -42,7 +42,9 @@ func (c *Conn) beginClose(awaited bool) error {
 	c.closed, c.linger = true, &linger{awaited: awaited, begun: now, progressed: now}
 	c.endStream()
 	c.out.due |= receiptDue
-	c.linger.read = c.in.count
+	if !c.disclaimed {
+		c.linger.read = c.in.count
+	}
 	c.changed.Broadcast()
 	if c.released {
 		return nil

@@ -9,4 +9,6 @@ func Of(any) Socket { return Socket{} }
 
 func Read(uintptr, []byte) (int, error)     { return 0, errors.ErrUnsupported }
 func (Socket) TryWrite([]byte) (int, error) { return 0, errors.ErrUnsupported }
-func (Socket) TakeError() error             { return errors.ErrUnsupported }
+
+// TakeError finds none.
+func TakeError(any) error { return nil }

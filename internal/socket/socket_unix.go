@@ -55,8 +55,17 @@ func (s Socket) TryWrite(p []byte) (int, error) {
 
 // TakeError returns the error, such as a reset, that a read would meet only
 // after all the data in hand. The system reports it once.
-func (s Socket) TakeError() (err error) {
-	_ = s.Control(func(fd uintptr) {
+// It also asks the socket inside a wrapper, since that bypasses nothing.
+func TakeError(transport any) (err error) {
+	c, ok := transport.(syscall.Conn)
+	if !ok {
+		return nil
+	}
+	raw, failed := c.SyscallConn()
+	if failed != nil {
+		return nil
+	}
+	_ = raw.Control(func(fd uintptr) {
 		// SO_ERROR alone would also report passing faults, such as a lost route.
 		fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 		if _, failed := unix.Poll(fds, 0); failed != nil || fds[0].Revents&(unix.POLLERR|unix.POLLHUP) == 0 {
