@@ -3,6 +3,8 @@ package authseed
 import (
 	"bytes"
 	"cmp"
+	"io"
+	"runtime"
 	"strings"
 
 	"golang.org/x/text/encoding"
@@ -110,7 +112,7 @@ type document struct {
 	encoding encoding.Encoding
 }
 
-// marked are the encodings that readText knows by their byte-order marks.
+// marked are the encodings that decode knows by their byte-order marks.
 var marked = map[string]encoding.Encoding{
 	"\xef\xbb\xbf": encoding.Nop,
 	"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
@@ -118,10 +120,14 @@ var marked = map[string]encoding.Encoding{
 }
 
 func parseDocument(file []byte) (*document, error) {
-	text, err := readText(bytes.NewReader(file))
+	if len(file) > MaxFileSize {
+		return nil, ErrFileTooLarge
+	}
+	decoded, err := io.ReadAll(decode(bytes.NewReader(file)))
 	if err != nil {
 		return nil, err
 	}
+	text := string(decoded)
 	d := &document{text: text, newline: "\n", encoding: encoding.Nop}
 	if _, ending := firstLine(text); strings.HasPrefix(ending, "\r") {
 		d.newline = ending
@@ -131,7 +137,7 @@ func parseDocument(file []byte) (*document, error) {
 			d.mark, d.encoding = mark, enc
 		}
 	}
-	d.entries, err = parseText(text)
+	d.entries, _, err = parse(strings.NewReader(text), runtime.GOMAXPROCS(0))
 	return d, err
 }
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
+	"runtime"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -40,14 +40,23 @@ func (e *LineError) Unwrap() error { return e.Err }
 // appending to a file without a final line ending does that by accident.
 //
 // It returns at least one key, in the file's order, or an error and none.
-func ReadKeys(r io.Reader) ([]Key, error) { return keysOf(readEntries(r, needKey)) }
+func ReadKeys(r io.Reader) ([]Key, error) { return keysOf(readSome(r)) }
 
 // ReadKeyFile is [ReadKeys] on the named file. Its errors name the file.
-func ReadKeyFile(name string) ([]Key, error) { return keysOf(readFile(name, needKey)) }
+func ReadKeyFile(name string) ([]Key, error) { return keysOf(readFile(name, readSome)) }
 
 // ReadEntries is [ReadKeys] with each key's name. As for [Keyring.Reload], a file
 // with only comments or blank lines is no error, and one with no text is.
-func ReadEntries(r io.Reader) ([]Entry, error) { return readEntries(r, needText) }
+func ReadEntries(r io.Reader) ([]Entry, error) { return readEntries(r, runtime.GOMAXPROCS(0)) }
+
+// readSome is ReadEntries for a file that must have a key.
+func readSome(r io.Reader) ([]Entry, error) {
+	entries, err := ReadEntries(r)
+	if err == nil && len(entries) == 0 {
+		return nil, ErrNoKeys
+	}
+	return entries, err
+}
 
 func keysOf(entries []Entry, err error) ([]Key, error) {
 	if err != nil {
@@ -60,15 +69,7 @@ func keysOf(entries []Entry, err error) ([]Key, error) {
 	return keys, nil
 }
 
-// A need is the least that a file must hold, or else it gives ErrNoKeys.
-type need int
-
-const (
-	needText need = iota
-	needKey
-)
-
-func readFile(name string, least need) ([]Entry, error) {
+func readFile(name string, read func(io.Reader) ([]Entry, error)) ([]Entry, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		if _, notKey := ParseKey(name); notKey == nil || strings.Contains(ungroup(name), textPrefix) {
@@ -77,43 +78,30 @@ func readFile(name string, least need) ([]Entry, error) {
 		return nil, err
 	}
 	defer f.Close()
-	entries, err := readEntries(f, least)
+	entries, err := read(f)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return entries, nil
 }
 
-func readEntries(r io.Reader, least need) ([]Entry, error) {
-	text, err := readText(r)
-	if err != nil {
+func readEntries(r io.Reader, workers int) ([]Entry, error) {
+	limited := &io.LimitedReader{R: r, N: MaxFileSize + 1}
+	entries, length, err := parse(decode(limited), workers)
+	switch _, badLine := err.(*LineError); {
+	case limited.N == 0:
+		return nil, ErrFileTooLarge
+	case badLine:
 		return nil, err
-	}
-	entries, err := parseText(text)
-	if err != nil {
-		return nil, err
-	}
-	if text == "" || least == needKey && len(entries) == 0 {
+	case err != nil:
+		return nil, fmt.Errorf("authseed: reading keys: %w", err)
+	case length == 0:
 		return nil, ErrNoKeys
 	}
 	return entries, nil
 }
 
-// readText returns a key file as UTF-8, without its byte-order mark.
-func readText(r io.Reader) (string, error) {
-	var text strings.Builder
-	if f, ok := r.(fs.File); ok {
-		if info, err := f.Stat(); err == nil {
-			text.Grow(int(min(max(info.Size(), 0), MaxFileSize)))
-		}
-	}
-	limited := &io.LimitedReader{R: r, N: MaxFileSize + 1}
-	_, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	if limited.N == 0 {
-		return "", ErrFileTooLarge
-	}
-	if err != nil {
-		return "", fmt.Errorf("authseed: reading keys: %w", err)
-	}
-	return text.String(), nil
+// decode gives a key file as UTF-8, without its byte-order mark.
+func decode(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 }

@@ -64,10 +64,11 @@ func TestBadFiles(t *testing.T) {
 		assert.ErrorIs(t, err, ErrNoKeys)
 	}
 
-	failure := errors.New("disk failed")
-	_, err := ReadKeys(io.MultiReader(strings.NewReader(good), iotest.ErrReader(failure)))
-	assert.ErrorIs(t, err, failure)
-	_, err = ReadKeys(rand.NewChaCha8([32]byte{}))
+	for _, failure := range []error{errors.New("disk failed"), io.ErrUnexpectedEOF} {
+		_, err := ReadKeys(io.MultiReader(strings.NewReader(good), iotest.ErrReader(failure)))
+		assert.ErrorIs(t, err, failure)
+	}
+	_, err := ReadKeys(rand.NewChaCha8([32]byte{}))
 	assert.ErrorIs(t, err, ErrFileTooLarge)
 }
 

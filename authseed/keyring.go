@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -46,7 +47,7 @@ func NewKeyring(keys ...Key) *Keyring {
 // least one; see [ReadKeys] for the format and [Entry] for names. A key that is
 // in the file twice has the place and name of its first line.
 func OpenKeyring(path string) (*Keyring, error) {
-	entries, err := readFile(path, needKey)
+	entries, err := readFile(path, readSome)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +72,9 @@ func (r *Keyring) reload() (revoked []Holder, err error) {
 	}
 	r.reloading.Lock()
 	defer r.reloading.Unlock()
-	entries, err := readFile(r.path, needText)
+	entries, err := readFile(r.path, func(f io.Reader) ([]Entry, error) {
+		return readEntries(f, max(1, runtime.GOMAXPROCS(0)/2)) // handshakes need the other processors
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -2,78 +2,8 @@ package authseed
 
 import (
 	"iter"
-	"runtime"
-	"slices"
 	"strings"
-	"sync"
 )
-
-// minPiece is the least text, about a thousand keys, that is worth a goroutine.
-const minPiece = 64 << 10
-
-// parseText returns the entries of a key file, in order. Deriving IDs and
-// checksums takes most of the time, so a large file is parsed in parallel, on half
-// of the processors: during a reload, handshakes need the rest.
-func parseText(text string) ([]Entry, error) {
-	workers := max(1, runtime.GOMAXPROCS(0)/2)
-	pieces := split(text, max(minPiece, len(text)/workers))
-	var wg sync.WaitGroup
-	for _, p := range pieces[1:] {
-		wg.Go(p.parse)
-	}
-	pieces[0].parse()
-	wg.Wait()
-
-	var entries [][]Entry
-	number := 0
-	for _, p := range pieces {
-		number += p.lines
-		if p.err != nil {
-			return nil, &LineError{number, p.err}
-		}
-		entries = append(entries, p.entries)
-	}
-	if len(entries) == 1 {
-		return entries[0], nil
-	}
-	return slices.Concat(entries...), nil
-}
-
-// A piece is some whole lines of a key file, and the result of parsing them.
-type piece struct {
-	text    string
-	entries []Entry
-	lines   int // parsed so far, including the one that gave err
-	err     error
-}
-
-// split cuts text into one or more pieces, all but the last over size bytes.
-func split(text string, size int) (pieces []*piece) {
-	for len(text) > size {
-		i := strings.IndexByte(text[size:], '\n')
-		if i < 0 {
-			break
-		}
-		pieces = append(pieces, &piece{text: text[:size+i+1]})
-		text = text[size+i+1:]
-	}
-	return append(pieces, &piece{text: text})
-}
-
-func (p *piece) parse() {
-	p.entries = make([]Entry, 0, min(strings.Count(p.text, "\n"), len(p.text)/base64Length)+1)
-	for line := range lines(p.text) {
-		p.lines++
-		entry, err := parseLine(line)
-		if err != nil {
-			p.err = err
-			return
-		}
-		if !entry.Key.IsZero() {
-			p.entries = append(p.entries, entry)
-		}
-	}
-}
 
 // lineEndings are all that an editor shows as one, so that no comment swallows
 // the key below it.

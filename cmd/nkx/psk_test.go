@@ -3,7 +3,6 @@ package main
 import (
 	"io"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -66,12 +65,6 @@ func awaitSameKey(l, d *process, old string) string {
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	require.Eventually(t, condition, patience, 5*time.Millisecond, what)
-}
-
-// textOrNothing returns "" for a file that is not there yet.
-func textOrNothing(name string) string {
-	text, _ := os.ReadFile(name)
-	return string(text)
 }
 
 func TestPSKIsFreshAndTheSameAtBothEnds(t *testing.T) {
