@@ -19,6 +19,11 @@ type Exchange func(in []byte) (out, secret []byte, err error)
 
 var errMessage = errors.New("malformed message")
 
+const none = "none"
+
+// None returns the agreement "none", which never starts.
+func None() Agreement { return Agreement{Name: none} }
+
 // KEM returns the agreement kem:ML-KEM-768.
 func KEM() Agreement {
 	start := func(initiator bool, _ []byte, rand io.Reader) Exchange {

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/cloudflare/circl/kem/mlkem/mlkem768"
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
@@ -34,9 +33,6 @@ var shapes = []string{
 func both(t *testing.T, name string) (kx.KeyAgreement, refpeer.Agreement) {
 	peer, err := refpeer.Parse(name)
 	require.NoError(t, err)
-	if name == refpeer.KEM().Name {
-		return kx.FromKEM(mlkem768.Scheme()), peer
-	}
 	lib, err := kx.Parse(name)
 	require.NoError(t, err)
 	return lib, peer

@@ -1,7 +1,6 @@
 package refpeer
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -10,23 +9,27 @@ import (
 // Client runs a client's handshake. It never closes the transport.
 func Client(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	h := newHandshake(transport, cfg, true)
-	hello, err := h.exchangeHellos()
+	if h.Hybrid == InsecureNeuralOnly {
+		h.Agreements = slices.DeleteFunc(slices.Clone(h.Agreements), func(a Agreement) bool { return a.Name == none })
+	}
+	hello, sent, err := h.exchangeHellos()
 	if err != nil {
 		return nil, err
 	}
-	if err := h.readChoice(); err != nil {
+	if err := h.readChoice(sent); err != nil {
 		return nil, err
 	}
 	var agreed []byte
 	if h.conn.Resumed {
 		agreed = h.Session.Secret
-	} else if agreed, err = h.respond(); err != nil {
-		return nil, err
+	} else if h.agreement.Name != none {
+		if agreed, err = h.respond(); err != nil {
+			return nil, err
+		}
 	}
 	h.deriveMaster(agreed)
 
-	_, asked := hello.ticket()
-	if ticket := h.take(MessageTicket); asked && ticket != nil && len(ticket) <= maxTicket {
+	if ticket := h.take(MessageTicket); h.mayHaveTicket(hello) && ticket != nil && len(ticket) <= maxTicket {
 		h.conn.Session = &Session{ticket, h.resumption, h.agreement.Name}
 	}
 	if err := h.takeFinished("server"); err != nil {
@@ -41,7 +44,7 @@ func Client(transport io.ReadWriter, cfg Config) (*Conn, error) {
 }
 
 func (h *handshake) newClientHello() (*ClientHello, finisher) {
-	hello := &ClientHello{Version: 1, Random: draw(h.Rand, 32), KeyID: h.Key.ID(), Ciphers: slices.Clone(h.Ciphers), Hybrid: h.Hybrid}
+	hello := &ClientHello{Version: Version, Random: draw(h.Rand, 32), KeyID: h.Key.ID(), Ciphers: slices.Clone(h.Ciphers), Hybrid: h.Hybrid}
 	hello.NameTag = h.Key.nameTag(hello.Random, h.ServerName)
 	for _, a := range h.Agreements {
 		hello.Agreements = append(hello.Agreements, a.Name)
@@ -49,9 +52,22 @@ func (h *handshake) newClientHello() (*ClientHello, finisher) {
 	var finish finisher
 	hello.Share, finish = clientShare(h.Hybrid, h.Rand)
 	if h.Session != nil {
-		hello.Fields = []Field{{FieldTicket, slices.Clone(h.Session.Ticket)}}
+		hello.Fields = Fields{{FieldTicket, slices.Clone(h.Session.Ticket)}}
 	} else if h.AskTicket {
-		hello.Fields = []Field{{Type: FieldTicket}}
+		hello.Fields = Fields{{Type: FieldTicket}}
+	}
+	var protocols []byte
+	for _, name := range h.Protocols {
+		protocols = join(protocols, vec8([]byte(name)))
+	}
+	if protocols != nil {
+		hello.Fields = append(hello.Fields, Field{FieldProtocols, protocols})
+	}
+	if h.Heartbeat != 0 {
+		hello.Fields = append(hello.Fields, heartbeatField(h.Heartbeat))
+	}
+	if tag := h.Key.bindingTag(hello.Random, h.Binding); tag != nil {
+		hello.Fields = append(hello.Fields, Field{FieldBinding, tag})
 	}
 	if h.ClientHello != nil {
 		h.ClientHello(hello)
@@ -59,65 +75,84 @@ func (h *handshake) newClientHello() (*ClientHello, finisher) {
 	return hello, finish
 }
 
-func (h *handshake) exchangeHellos() (*ClientHello, error) {
+// exchangeHellos returns the ClientHello, and the frame in which it was sent.
+func (h *handshake) exchangeHellos() (hello *ClientHello, sent []byte, err error) {
 	hello, finish := h.newClientHello()
-	sent := h.Key.bind(h.helloBody(hello.encode()))
+	sent = h.Key.bind(h.helloBody(hello.encode()))
 	if err := h.sendFlight(sent); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	span := [2]int{1, maxHello}
-	frame, err := readFrame(h.conn.transport, expected{FrameServerHello: span, FrameRejection: span, FrameRefusal: span})
+	frame, err := readFrame(h.conn.transport, expected{FrameServerHello: span, FrameRejection: span, FrameRefusal: refusalSpan})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	body := frame[headerBytes:]
 	switch frame[0] {
 	case FrameRejection:
-		if len(body) != 1 || body[0] < 1 || body[0] > 2 {
-			return nil, protocolError("malformed Rejection")
-		}
-		return nil, Rejection(body[0])
+		return nil, nil, readRejection(body)
 	case FrameRefusal:
-		return nil, h.readRefusal(sent, body)
+		return nil, nil, h.readRefusal(sent, body)
 	}
 
 	answer, ok := parseServerHello(body)
-	if !ok || !slices.Contains(hello.Ciphers, answer.Cipher) || answer.Resumed == 1 && h.Session == nil {
-		return nil, protocolError("bad ServerHello")
+	protocol, chosen := answer.Fields.Get(FieldProtocols)
+	if !ok || !slices.Contains(hello.Ciphers, answer.Cipher) || answer.Resumed == 1 && h.Session == nil ||
+		chosen && !slices.Contains(hello.protocols(), string(protocol)) ||
+		answer.Fields.interval() != 0 && hello.Fields.interval() == 0 {
+		return nil, nil, protocolError("bad ServerHello")
 	}
 	shared, err := finish(answer.Share)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	h.conn.Cipher, h.conn.Hybrid, h.conn.Resumed = answer.Cipher, h.Hybrid, answer.Resumed == 1
+	h.conn.Cipher, h.conn.Hybrid, h.conn.Resumed, h.conn.Protocol = answer.Cipher, h.Hybrid, answer.Resumed == 1, string(protocol)
+	h.settleHeartbeats(hello.Fields, answer.Fields)
 	h.deriveHandshake(sent, frame, shared)
-	return hello, nil
+	return hello, sent, nil
 }
+
+func readRejection(body []byte) error {
+	switch code := Rejection(body[0]); {
+	case code == RejectKey && len(body) == 1:
+		return code
+	case code == RejectVersion && len(body) == 1:
+		return fmt.Errorf("%w: the server speaks version 1", code)
+	case code == RejectVersion && len(body) == 3:
+		return fmt.Errorf("%w: the server speaks version %d", code, number(body[1:]))
+	}
+	return protocolError("malformed Rejection")
+}
+
+var refusalSpan = [2]int{refusalFrameBytes, refusalFrameBytes}
 
 func (h *handshake) readRefusal(clientHello, body []byte) error {
-	p := parser{rest: body}
-	d := h.Key.refusalDirection(clientHello, p.bytes(32))
-	if len(p.rest) <= headerBytes+tagBytes {
-		return protocolError("short Refusal")
+	r, err := h.Key.refusalDirection(clientHello, body[:32]).open(body[32:])
+	if err != nil {
+		return err
 	}
-	rest := bytes.NewReader(p.rest)
-	r, err := d.read(rest, expected{FrameRefusal: {tagBytes + 1, maxHello}})
-	if err != nil || rest.Len() > 0 {
-		return ErrOpen
+	p := parser{rest: r.Plaintext}
+	code, text := Refusal(p.u8()), p.vec(2)
+	if code > RefuseBinding || p.short {
+		return protocolError("malformed Refusal")
 	}
-	code, text := Refusal(r.Plaintext[0]), r.Plaintext[1:]
-	if code > RefuseShare {
-		return protocolError("unknown Refusal")
-	}
-	return fmt.Errorf("%w: %q", code, text[:min(len(text), 1024)])
+	return fmt.Errorf("%w: %q", code, text)
 }
 
-func (h *handshake) readChoice() error {
+// readChoice reads the server's first record, or the Refusal in its place.
+func (h *handshake) readChoice(clientHello []byte) error {
 	largest := 0
 	for _, a := range h.Agreements {
 		largest = max(largest, a.MessageBytes)
 	}
-	if err := h.receive(largest); err != nil {
+	frame, err := readFrame(h.conn.transport, expected{FrameHandshake: recordSpan(largest), FrameRefusal: refusalSpan})
+	if err != nil {
+		return err
+	}
+	if frame[0] == FrameRefusal {
+		return h.readRefusal(clientHello, frame[headerBytes:])
+	}
+	if err := h.unpack(frame); err != nil {
 		return err
 	}
 	name := string(h.take(MessageChoice))
@@ -152,7 +187,7 @@ func (h *handshake) respond() ([]byte, error) {
 		if err := h.sendRecord(); err != nil {
 			return nil, err
 		}
-		if err := h.receive(h.agreement.MessageBytes); err != nil {
+		if err := h.receive(); err != nil {
 			return nil, err
 		}
 		if secret != nil {

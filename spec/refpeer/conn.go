@@ -2,77 +2,53 @@ package refpeer
 
 import (
 	"io"
-	"slices"
+	"sync"
+	"time"
 )
 
-const maxEmptyRecords = 16
-
-// A Conn is an established channel. One goroutine may read while another writes.
+// A Conn is an established channel. One goroutine may read while others write.
+// It never closes its transport.
 type Conn struct {
-	Agreement      string
-	Cipher, Hybrid byte
-	Resumed        bool
-	Flights        int
-	Session        *Session // a client's, if it got a ticket
+	Agreement, Protocol string
+	Cipher, Hybrid      byte
+	Resumed             bool
+	Flights             int
+	Session             *Session // a client's, if it got a ticket
 
-	transport io.ReadWriter
-	in, out   direction
-	exporter  []byte
-	unread    []byte
-	readErr   error
+	// Interval and PeerInterval are zero unless heartbeats run.
+	Interval, PeerInterval time.Duration
+
+	cfg         Config
+	client      bool
+	transport   io.ReadWriter
+	exporter    []byte
+	established time.Time
+
+	// writing is held from sealing records until the transport has taken them.
+	writing sync.Mutex
+
+	// mu guards all below, and is never held while the transport is awaited.
+	mu      sync.Mutex
+	in, out direction
+	renewal renewal
+	failure error
+
+	sent          uint64 // bytes of data
+	lastSent      time.Time
+	ended, closed bool // it has sent End or Cut; a Receipt
+
+	unread     []byte
+	read       uint64 // bytes of data that Read has returned
+	peerEnd    error  // io.EOF after the peer's End, and ErrCut after its Cut
+	hasReceipt bool
+	peerRead   uint64 // the count in the peer's Receipt
+	idleRun    int    // records in a row with neither data nor a Heartbeat
+	heartbeats int    // received
 }
 
-// Seal returns r, whatever it is, as the next record that this end sends. The
-// caller may write it to the transport, or change or drop it.
-func (c *Conn) Seal(r Record) []byte { return c.out.seal(r) }
-
-// Send seals records of any type and size, and writes them at once.
-func (c *Conn) Send(records ...Record) error {
-	var wire []byte
-	for _, r := range records {
-		wire = append(wire, c.Seal(r)...)
-	}
-	_, err := c.transport.Write(wire)
-	return err
-}
-
-// Write sends p in Data records.
-func (c *Conn) Write(p []byte) (n int, err error) {
-	for chunk := range slices.Chunk(p, maxData) {
-		if err := c.Send(Record{FrameData, chunk}); err != nil {
-			return n, err
-		}
-		n += len(chunk)
-	}
-	return n, nil
-}
-
-// CloseWrite sends End.
-func (c *Conn) CloseWrite() error { return c.Send(Record{Type: FrameEnd}) }
-
-// Receive reads one Data or End record.
-func (c *Conn) Receive() (Record, error) {
-	return c.in.read(c.transport, expected{FrameData: {tagBytes, tagBytes + maxData}, FrameEnd: {tagBytes, tagBytes}})
-}
-
-// Read gives the peer's data, and io.EOF after its End.
-func (c *Conn) Read(p []byte) (int, error) {
-	for empty := 0; len(c.unread) == 0; empty++ {
-		if c.readErr == nil && empty > maxEmptyRecords {
-			c.readErr = protocolError("too many empty records")
-		}
-		if c.readErr != nil {
-			return 0, c.readErr
-		}
-		var r Record
-		if r, c.readErr = c.Receive(); r.Type == FrameEnd {
-			c.readErr = io.EOF
-		}
-		c.unread = r.Plaintext
-	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
+// newDirection starts a direction at record 0 of a traffic secret.
+func (c *Conn) newDirection(secret []byte) direction {
+	return direction{cipher: c.Cipher, secret: secret, trace: c.cfg.TraceNonce}
 }
 
 // Export returns n bytes of keying material, at most 8,160.

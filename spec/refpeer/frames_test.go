@@ -15,7 +15,10 @@ import (
 	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
-const hugeLength = 1<<24 - 1
+const (
+	hugeLength   = 1<<24 - 1
+	refusalBytes = 1079
+)
 
 func header(typ byte, length int) []byte {
 	return []byte{typ, byte(length >> 16), byte(length >> 8), byte(length)}
@@ -33,8 +36,8 @@ func (s *setup) requireSmall(f func()) {
 // A state is a point in the handshake at which the library awaits a frame.
 type state struct {
 	role          conn.Role
-	flight, frame int // among those of the peer
-	types         []byte
+	flight, frame int    // among those of the peer
+	types         []byte // besides a Refusal
 	least, most   int
 }
 
@@ -46,7 +49,7 @@ var states = func() []state {
 		{conn.Server, 1, 0, sealed, 17, most},
 		{conn.Server, 2, 0, sealed, 17, most},
 		{conn.Server, 3, 0, sealed, 17, most},
-		{conn.Client, 0, 0, []byte{refpeer.FrameServerHello, refpeer.FrameRejection, refpeer.FrameRefusal}, 1, 8192},
+		{conn.Client, 0, 0, []byte{refpeer.FrameServerHello, refpeer.FrameRejection}, 1, 8192},
 		{conn.Client, 0, 1, sealed, 17, most},
 		{conn.Client, 1, 0, sealed, 17, most},
 		{conn.Client, 2, 0, sealed, 17, most},
@@ -74,14 +77,15 @@ func TestFrameHeadersInTheHandshake(t *testing.T) {
 			}
 
 			s.lib.Hybrid, s.peer.Hybrid = conn.InsecureNeuralOnly, refpeer.InsecureNeuralOnly
-			for typ := refpeer.FrameClientHello - 1; typ <= refpeer.FrameEnd+1; typ++ {
-				for _, length := range []int{at.least - 1, at.least, at.most, at.most + 1} {
+			for typ := refpeer.FrameClientHello - 1; typ <= refpeer.FrameControl+1; typ++ {
+				for _, length := range []int{at.least - 1, at.least, refusalBytes - 1, refusalBytes, refusalBytes + 1, at.most, at.most + 1} {
 					s.stopAt(at, header(typ, length))
 					library, err := harness.NewTransport(s.role, &s.lib, handshake.Env{})
 					require.NoError(s, err)
 					harness.Against(s.role, library, s.peer)
 					var want error // while it awaits the body
-					if !slices.Contains(at.types, typ) || length < at.least || length > at.most {
+					refusal := typ == refpeer.FrameRefusal && length == refusalBytes && at.role == conn.Client && at.flight == 0
+					if !refusal && (!slices.Contains(at.types, typ) || length < at.least || length > at.most) {
 						want = conn.ErrProtocol
 					}
 					require.ErrorIs(s, library.Err, want, "%x", header(typ, length))
@@ -109,40 +113,11 @@ func (s *setup) readAfter(f func(seal func(record) []byte) [][]byte) (string, er
 	return string(got), err
 }
 
-func data(text string) record { return record{Type: refpeer.FrameData, Plaintext: []byte(text)} }
-
-var end = record{Type: refpeer.FrameEnd}
-
-func TestRecordsAfterTheHandshake(t *testing.T) {
-	empty := func(n int) []record { return slices.Repeat([]record{data("")}, n) }
-	largest := string(pattern(65536))
-	for _, c := range []struct {
-		name    string
-		records []record
-		text    string
-		err     error
-	}{
-		{"16 empty records in a row", slices.Concat(empty(16), []record{data("a")}, empty(16), []record{end}), "a", nil},
-		{"17 empty records", append(empty(17), data("a"), end), "", conn.ErrRecord},
-		{"the largest record", []record{data(largest), end}, largest, nil},
-		{"a larger record", []record{data(largest + "x"), end}, "", conn.ErrRecord},
-		{"End with a body", []record{data("a"), {Type: refpeer.FrameEnd, Plaintext: []byte("b")}}, "a", conn.ErrRecord},
-		{"Data after End", []record{data("a"), end, data("b")}, "a", nil},
-		{"no End", []record{data("a")}, "a", io.ErrUnexpectedEOF},
-		{"a Handshake record", []record{{Type: refpeer.FrameHandshake, Plaintext: pattern(36)}, end}, "", conn.ErrRecord},
-		{"an unknown type", []record{{Type: refpeer.FrameEnd + 1}, end}, "", conn.ErrRecord},
-	} {
-		inBothRoles(t, c.name, func(s *setup) {
-			text, err := s.readAfter(func(seal func(record) []byte) (wire [][]byte) {
-				for _, r := range c.records {
-					wire = append(wire, seal(r))
-				}
-				return wire
-			})
-			require.ErrorIs(s, err, c.err)
-			require.True(s, text == c.text, "read %d bytes", len(text))
-		})
-	}
+func TestTheTransportEndsBeforeEnd(t *testing.T) {
+	inBothRoles(t, "after data", func(s *setup) {
+		text, err := s.readAfter(func(seal func(record) []byte) [][]byte { return [][]byte{seal(data("a"))} })
+		require.True(s, text == "a" && isCut(err), "%q, %v", text, err)
+	})
 }
 
 func TestEditedRecords(t *testing.T) {
@@ -154,7 +129,7 @@ func TestEditedRecords(t *testing.T) {
 			return [][]byte{{refpeer.FrameEnd}, b[1:]}
 		},
 	}
-	for _, typ := range []byte{refpeer.FrameData, refpeer.FrameEnd} {
+	for _, typ := range []byte{refpeer.FrameData, refpeer.FrameEnd, refpeer.FrameControl} {
 		for _, length := range []int{0, 15, 65553, hugeLength} {
 			edits[fmt.Sprintf("header %x", header(typ, length))] = func(_, _ []byte) [][]byte { return [][]byte{header(typ, length)} }
 		}

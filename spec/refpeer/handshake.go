@@ -30,8 +30,7 @@ func (m Message) Encode() []byte { return Frame(m.Type, m.Body) }
 // A handshake is what both roles have and do.
 type handshake struct {
 	Config
-	conn   *Conn
-	client bool
+	conn *Conn
 
 	transcript              stdhash.Hash
 	a                       []byte // T of the Choice or the last Agreement message
@@ -45,13 +44,11 @@ type handshake struct {
 }
 
 func newHandshake(transport io.ReadWriter, cfg Config, client bool) *handshake {
-	return &handshake{Config: cfg.withDefaults(), conn: &Conn{transport: transport}, client: client, transcript: sha256.New()}
+	cfg = cfg.withDefaults()
+	return &handshake{Config: cfg, conn: &Conn{cfg: cfg, client: client, transport: transport}, transcript: sha256.New()}
 }
 
-func (h *handshake) traced(name string, value []byte) []byte {
-	h.Trace(name, value)
-	return value
-}
+func (h *handshake) traced(name string, value []byte) []byte { return tracer(h.Trace).of(name, value) }
 
 // t is the hash of the transcript so far.
 func (h *handshake) t() []byte { return h.transcript.Sum(nil) }
@@ -66,12 +63,13 @@ func (h *handshake) note(m Message) {
 	}
 }
 
-// setKeys starts both directions, and returns the third secret of the stage.
-func (h *handshake) setKeys(stage string, secret, context []byte) []byte {
-	out := expand(secret, stage, context, 96)
-	h.conn.out = direction{cipher: h.conn.Cipher, secret: h.traced("client "+stage+" secret", out[:32])}
-	h.conn.in = direction{cipher: h.conn.Cipher, secret: h.traced("server "+stage+" secret", out[32:64])}
-	if !h.client {
+// setKeys derives the n bytes of a stage, starts both directions from the first
+// two secrets, and returns the rest.
+func (h *handshake) setKeys(stage string, secret, context []byte, n int) []byte {
+	out := expand(secret, stage, context, n)
+	h.conn.out = h.conn.newDirection(h.traced("client "+stage+" secret", out[:32]))
+	h.conn.in = h.conn.newDirection(h.traced("server "+stage+" secret", out[32:64]))
+	if !h.conn.client {
 		h.conn.in, h.conn.out = h.conn.out, h.conn.in
 	}
 	return out[64:]
@@ -81,7 +79,8 @@ func (h *handshake) deriveHandshake(clientHello, serverHello, shared []byte) {
 	h.transcript.Write(join(clientHello, serverHello))
 	early, t := h.traced("early", h.Key.early()), h.traced("T(ServerHello)", h.t())
 	h.secret = h.traced("handshake", extract(expand(early, "salt", t, 32), h.traced("shared", shared)))
-	h.seed = h.traced("seed", h.setKeys("handshake", h.secret, t))
+	h.seed = h.traced("seed", h.setKeys("handshake", h.secret, t, 96))
+	h.conn.in.cipher, h.conn.out.cipher = ChaCha20Poly1305, ChaCha20Poly1305
 }
 
 func (h *handshake) deriveMaster(agreed []byte) {
@@ -96,7 +95,23 @@ func (h *handshake) finished(side string) []byte {
 
 func (h *handshake) deriveTraffic() {
 	t := h.traced("T(client Finished)", h.t())
-	h.conn.exporter = h.traced("exporter", h.setKeys("traffic", h.master, t))
+	rest, now := h.setKeys("traffic", h.master, t, 128), h.Now()
+	h.conn.exporter = h.traced("exporter", rest[:32])
+	h.conn.renewal = renewal{chain: h.traced("chain", rest[32:]), keysSince: now}
+	h.conn.established, h.conn.lastSent = now, now
+}
+
+// settleHeartbeats takes the intervals of this end's hello and of the peer's.
+func (h *handshake) settleHeartbeats(own, peer Fields) {
+	if own.interval() != 0 && peer.interval() != 0 {
+		h.conn.Interval, h.conn.PeerInterval = own.interval(), peer.interval()
+	}
+}
+
+// mayHaveTicket reports whether the server may send a ticket, once the choices are made.
+func (h *handshake) mayHaveTicket(hello *ClientHello) bool {
+	_, asked := hello.Fields.Get(FieldTicket)
+	return asked && hello.Hybrid != InsecureNeuralOnly && h.agreement.Name != none
 }
 
 func (h *handshake) helloBody(body []byte) []byte {
@@ -127,7 +142,7 @@ func (h *handshake) sendRecord() error {
 	h.plaintext = nil
 	h.recordsSent++
 	for _, r := range records {
-		h.flight = join(h.flight, h.conn.Seal(r))
+		h.flight = join(h.flight, h.conn.out.seal(r))
 	}
 	return h.sendFlight(nil)
 }
@@ -145,9 +160,21 @@ func (h *handshake) sendFlight(frame []byte) error {
 	return err
 }
 
-// receive reads a Handshake record into the inbox.
-func (h *handshake) receive(messageBytes int) error {
-	r, err := h.conn.in.read(h.conn.transport, expected{FrameHandshake: {17, 2048 + messageBytes}})
+// recordSpan gives the lengths that a Handshake record may have.
+func recordSpan(messageBytes int) [2]int { return [2]int{17, 2048 + messageBytes} }
+
+// receive reads a Handshake record into the inbox, once the agreement is chosen.
+func (h *handshake) receive() error {
+	frame, err := readFrame(h.conn.transport, expected{FrameHandshake: recordSpan(h.agreement.MessageBytes)})
+	if err != nil {
+		return err
+	}
+	return h.unpack(frame)
+}
+
+// unpack opens a Handshake record into the inbox.
+func (h *handshake) unpack(frame []byte) error {
+	r, err := h.conn.in.open(frame)
 	if err != nil {
 		return err
 	}

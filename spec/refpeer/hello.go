@@ -1,7 +1,11 @@
 package refpeer
 
-// FieldTicket is the type of the one hello field that version 1 has.
-const FieldTicket = 1
+import "time"
+
+const (
+	refusalBytes      = 1027 // of plaintext
+	refusalFrameBytes = 32 + headerBytes + refusalBytes + tagBytes
+)
 
 // A ClientHello lacks only its binder.
 type ClientHello struct {
@@ -11,13 +15,7 @@ type ClientHello struct {
 	Agreements             []string
 	Hybrid                 byte
 	Share                  []byte
-	Fields                 []Field
-}
-
-// A Field extends a ClientHello.
-type Field struct {
-	Type  int
-	Value []byte
+	Fields                 Fields
 }
 
 func (h *ClientHello) encode() []byte {
@@ -25,11 +23,7 @@ func (h *ClientHello) encode() []byte {
 	for _, name := range h.Agreements {
 		b = join(b, vec8([]byte(name)))
 	}
-	b = join(b, u8(h.Hybrid), vec16(h.Share))
-	for _, f := range h.Fields {
-		b = join(b, u16(f.Type), vec16(f.Value))
-	}
-	return b
+	return join(b, u8(h.Hybrid), vec16(h.Share), h.Fields.encode())
 }
 
 // parseClientHello fills in as much as it can, even where it reports failure.
@@ -42,23 +36,49 @@ func parseClientHello(b []byte) (h ClientHello, ok bool) {
 		h.Agreements = append(h.Agreements, string(p.vec(1)))
 	}
 	h.Hybrid, h.Share = p.u8(), p.vec(2)
-	for last := -1; len(p.rest) > 0; {
-		f := Field{int(p.uint(2)), p.vec(2)}
-		if f.Type <= last {
-			return h, false
-		}
-		h.Fields, last = append(h.Fields, f), f.Type
-	}
-	return h, p.done()
+	h.Fields, ok = p.fields(forms{
+		FieldProtocols: func(value []byte) bool { return protocolList(value) != nil },
+		FieldHeartbeat: isInterval,
+		FieldBinding:   sized(32, 32),
+	})
+	return h, ok
 }
 
-func (h *ClientHello) ticket() (ticket []byte, asked bool) {
-	for _, f := range h.Fields {
-		if f.Type == FieldTicket {
-			return f.Value, true
+// protocolList reads a client's protocols. It gives nil for a value of the wrong form.
+func protocolList(value []byte) (names []string) {
+	for p := (parser{rest: value}); len(p.rest) > 0; {
+		name := p.vec(1)
+		if len(name) == 0 {
+			return nil
 		}
+		names = append(names, string(name))
 	}
-	return nil, false
+	return names
+}
+
+func (h *ClientHello) protocols() []string {
+	value, _ := h.Fields.Get(FieldProtocols)
+	return protocolList(value)
+}
+
+func isInterval(value []byte) bool { return len(value) == 4 && number(value) != 0 }
+
+func heartbeatField(interval time.Duration) Field {
+	return Field{FieldHeartbeat, bigEndian(4, uint64(interval.Milliseconds()))}
+}
+
+// interval is what a hello announces, or zero.
+func (fields Fields) interval() time.Duration {
+	value, _ := fields.Get(FieldHeartbeat)
+	return time.Duration(number(value)) * time.Millisecond
+}
+
+// bindingTag gives the value of the binding field, or nil without a binding.
+func (k Key) bindingTag(random, binding []byte) []byte {
+	if len(binding) == 0 {
+		return nil
+	}
+	return expand(k.early(), "binding", join(random, hash(binding)), 32)
 }
 
 func (k Key) nameTag(random []byte, serverName string) []byte {
@@ -72,7 +92,7 @@ func (k Key) bind(unbound []byte) []byte {
 }
 
 func (k Key) refusalDirection(clientHello, random []byte) *direction {
-	return &direction{cipher: ChaCha20Poly1305, secret: expand(k.early(), "refusal", hash(clientHello, random), 32)}
+	return &direction{cipher: ChaCha20Poly1305, secret: expand(k.early(), "refusal", hash(hash(clientHello), random), 32)}
 }
 
 // A ServerHello answers a ClientHello.
@@ -80,14 +100,16 @@ type ServerHello struct {
 	Random          []byte
 	Cipher, Resumed byte
 	Share           []byte
+	Fields          Fields
 }
 
 func (h *ServerHello) encode() []byte {
-	return join(h.Random, u8(h.Cipher), u8(h.Resumed), vec16(h.Share))
+	return join(h.Random, u8(h.Cipher), u8(h.Resumed), vec16(h.Share), h.Fields.encode())
 }
 
 func parseServerHello(b []byte) (h ServerHello, ok bool) {
 	p := parser{rest: b}
-	h = ServerHello{p.bytes(32), p.u8(), p.u8(), p.vec(2)}
-	return h, p.done() && h.Resumed <= 1
+	h = ServerHello{Random: p.bytes(32), Cipher: p.u8(), Resumed: p.u8(), Share: p.vec(2)}
+	h.Fields, ok = p.fields(forms{FieldProtocols: sized(1, 255), FieldHeartbeat: isInterval})
+	return h, ok && h.Resumed <= 1
 }

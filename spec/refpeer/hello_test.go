@@ -27,6 +27,7 @@ func TestMismatchedConfigs(t *testing.T) {
 	}{
 		{"key", func(s *setup) { s.peer.Key = otherKey }, conn.ErrAuthentication, refpeer.RejectKey},
 		{"server name", func(s *setup) { s.peer.ServerName = "db" }, conn.ErrServerName, refpeer.RefuseServerName},
+		{"binding", func(s *setup) { s.peer.Binding = []byte("outer") }, conn.ErrBinding, refpeer.RefuseBinding},
 		{"hybrid", func(s *setup) {
 			if s.role == conn.Client {
 				s.lib.Hybrid = conn.X25519
@@ -57,10 +58,11 @@ func TestOrderOfTheServersChecks(t *testing.T) {
 		{func(h *hello) { h.Agreements = nil }, conn.ErrNoAgreement, refpeer.RefuseAgreement},
 		{func(h *hello) { h.Ciphers = nil }, conn.ErrNoCipher, refpeer.RefuseCipher},
 		{func(h *hello) { h.Hybrid = 3 }, conn.ErrHybrid, refpeer.RefuseHybrid},
+		{func(h *hello) { h.Fields = refpeer.Fields{{Type: refpeer.FieldBinding, Value: pattern(32)}} }, conn.ErrBinding, refpeer.RefuseBinding},
 		{func(h *hello) { h.NameTag[31] ^= 1 }, conn.ErrServerName, refpeer.RefuseServerName},
-		{func(h *hello) { h.Fields = []refpeer.Field{{Type: 2}, {Type: 2}} }, conn.ErrProtocol, refpeer.RefuseMalformed},
+		{func(h *hello) { h.Fields = []refpeer.Field{{Type: 9}, {Type: 9}} }, conn.ErrProtocol, refpeer.RefuseMalformed},
 		{func(h *hello) { h.KeyID[15] ^= 1 }, conn.ErrUnknownKey, refpeer.RejectKey},
-		{func(h *hello) { h.Version = 2 }, conn.ErrVersion, refpeer.RejectVersion},
+		{func(h *hello) { h.Version = 3 }, conn.ErrVersion, refpeer.RejectVersion},
 	}
 	for i, step := range steps {
 		inRole(t, conn.Server, step.peer.Error(), func(s *setup) {
@@ -116,18 +118,18 @@ func TestMalformedClientHello(t *testing.T) {
 			}
 		})
 	}
-	inRole(t, conn.Server, "fields out of order", func(s *setup) {
-		s.peer.ClientHello = func(h *refpeer.ClientHello) { h.Fields = []refpeer.Field{{Type: 2}, {Type: 1}} }
-		require.ErrorIs(s, s.fails(conn.ErrProtocol).peerErr, refpeer.RefuseMalformed)
-	})
 	inRole(t, conn.Server, "too large", func(s *setup) {
 		s.peer.Hello = padHello(8193)
 		require.Empty(s, s.fails(conn.ErrProtocol).heard)
 	})
-	inRole(t, conn.Server, "a later version, however short", func(s *setup) {
-		s.peer.Flight = instead(0, refpeer.Frame(refpeer.FrameClientHello, []byte{0, 2}))
-		require.ErrorIs(s, s.fails(conn.ErrVersion).peerErr, refpeer.RejectVersion)
-	})
+	for version, rejection := range map[string]string{"\x00\x01": "\x02", "\x00\x00": "\x02\x00\x02", "\x00\x03": "\x02\x00\x02", "\x01\x02": "\x02\x00\x02"} {
+		inRole(t, conn.Server, fmt.Sprintf("version %x, however short", version), func(s *setup) {
+			s.peer.Flight = instead(0, refpeer.Frame(refpeer.FrameClientHello, []byte(version)))
+			o := s.fails(conn.ErrVersion)
+			require.ErrorIs(s, o.peerErr, refpeer.RejectVersion)
+			require.Equal(s, [][]byte{refpeer.Frame(refpeer.FrameRejection, []byte(rejection))}, o.heard)
+		})
+	}
 	inRole(t, conn.Server, "a wrong binder looks like an unknown key", func(s *setup) {
 		s.peer.Flight = func(_ int, flight []byte) []byte { return flipLast(flight) }
 		wrong := s.fails(conn.ErrAuthentication)
@@ -144,7 +146,8 @@ func flipLast(b []byte) []byte {
 
 func TestRejectionsAndRefusalsAtTheClient(t *testing.T) {
 	for body, want := range map[string]error{
-		"\x01": conn.ErrAuthentication, "\x02": conn.ErrVersion,
+		"\x01": conn.ErrAuthentication, "\x02": conn.ErrVersion, "\x02\x00\x03": conn.ErrVersion, "\x02\xff\xff": conn.ErrVersion,
+		"\x02\x00": conn.ErrProtocol, "\x02\x00\x02": conn.ErrVersion, "\x02\x00\x03\x00": conn.ErrProtocol, "\x01\x00\x03": conn.ErrProtocol,
 		"\x00": conn.ErrProtocol, "\x03": conn.ErrProtocol, "\x01\x01": conn.ErrProtocol,
 	} {
 		inRole(t, conn.Client, fmt.Sprintf("Rejection %x", body), func(s *setup) {
@@ -154,35 +157,50 @@ func TestRejectionsAndRefusalsAtTheClient(t *testing.T) {
 	}
 	refuse := func(s *setup, plaintext []byte) { s.peer.Refusal = func() []byte { return plaintext } }
 	for code, want := range []error{
-		conn.ErrProtocol, conn.ErrServerName, conn.ErrHybrid, conn.ErrNoCipher, conn.ErrNoAgreement, conn.ErrKeyShare, conn.ErrProtocol,
+		conn.ErrProtocol, conn.ErrServerName, conn.ErrHybrid, conn.ErrNoCipher, conn.ErrNoAgreement, conn.ErrKeyShare, conn.ErrBinding, conn.ErrProtocol,
 	} {
+		plaintext := refpeer.Refusal(code).Plaintext("why")
 		inRole(t, conn.Client, fmt.Sprint("Refusal ", code), func(s *setup) {
-			refuse(s, append([]byte{byte(code)}, bytes.Repeat([]byte("x"), 1024)...))
+			refuse(s, plaintext)
 			s.fails(want)
 		})
+		inRole(t, conn.Client, fmt.Sprint("Refusal ", code, " after the ServerHello"), func(s *setup) {
+			s.peer.LateRefusal = func() []byte { return plaintext }
+			require.Len(s, s.fails(want).heard, 1)
+		})
 	}
-	inRole(t, conn.Client, "no code", func(s *setup) {
-		refuse(s, []byte{})
+	inRole(t, conn.Client, "the longest text", func(s *setup) {
+		text := strings.Repeat("x", 1024)
+		refuse(s, refpeer.RefuseCipher.Plaintext(text))
+		require.ErrorContains(s, s.fails(conn.ErrNoCipher).libErr, strconv.Quote(text))
+	})
+	inRole(t, conn.Client, "a text that overruns", func(s *setup) {
+		refuse(s, refpeer.RefuseCipher.Plaintext(strings.Repeat("x", 1025)))
 		s.fails(conn.ErrProtocol)
 	})
-	inRole(t, conn.Client, "too much text", func(s *setup) {
-		kept := strings.Repeat("x", 1024)
-		refuse(s, append([]byte{byte(refpeer.RefuseCipher)}, kept+"surplus"...))
-		require.ErrorContains(s, s.fails(conn.ErrNoCipher).libErr, strconv.Quote(kept))
+	inRole(t, conn.Client, "the padding is ignored", func(s *setup) {
+		plaintext := refpeer.RefuseCipher.Plaintext("why")
+		copy(plaintext[6:], "padding")
+		refuse(s, plaintext)
+		require.NotContains(s, s.fails(conn.ErrNoCipher).libErr.Error(), "padding")
+	})
+	inRole(t, conn.Client, "no padding", func(s *setup) {
+		refuse(s, refpeer.RefuseCipher.Plaintext("why")[:6])
+		s.fails(conn.ErrProtocol)
 	})
 	inRole(t, conn.Client, "altered", func(s *setup) {
-		refuse(s, []byte{byte(refpeer.RefuseHybrid)})
+		refuse(s, refpeer.RefuseHybrid.Plaintext(""))
 		s.peer.Flight = func(_ int, flight []byte) []byte { return flipLast(flight) }
 		s.fails(conn.ErrAuthentication)
 	})
 	inRole(t, conn.Client, "replayed", func(s *setup) {
-		refuse(s, []byte{byte(refpeer.RefuseHybrid)})
+		refuse(s, refpeer.RefuseHybrid.Plaintext(""))
 		s.peer.Flight = instead(0, s.fails(conn.ErrHybrid).said[0])
 		s.fails(conn.ErrAuthentication)
 	})
 	inRole(t, conn.Client, "control characters", func(s *setup) {
 		const text = "a\r\nlevel=INFO \x1b[2J\x00\x7f\u009b\u202e\xff\"%s"
-		refuse(s, append([]byte{byte(refpeer.RefuseAgreement)}, text...))
+		refuse(s, refpeer.RefuseAgreement.Plaintext(text))
 		require.ErrorContains(s, s.fails(conn.ErrNoAgreement).libErr, strconv.Quote(text))
 	})
 	inRole(t, conn.Server, "the name stays private", func(s *setup) {
@@ -220,18 +238,29 @@ func lowOrderPoints(t *testing.T) (points [][]byte) {
 	return points
 }
 
+var resizes = map[string]func([]byte) []byte{
+	"empty": func([]byte) []byte { return nil },
+	"short": func(b []byte) []byte { return b[1:] },
+	"long":  func(b []byte) []byte { return append(b, 9) },
+}
+
+// coefficientQ puts the least value that fails the modulus check at that byte of an ML-KEM key.
+func coefficientQ(at int) func([]byte) []byte {
+	return func(share []byte) []byte {
+		const q = 3329
+		share[at], share[at+1] = q&0xff, share[at+1]&0xf0|q>>8
+		return share
+	}
+}
+
 func TestInvalidShares(t *testing.T) {
-	for _, hybrid := range []conn.Hybrid{conn.X25519MLKEM768, conn.X25519} {
+	for _, hybrid := range renewableModes {
 		for _, point := range lowOrderPoints(t) {
 			inBothRoles(t, fmt.Sprint(hybrid, " ", hex.EncodeToString(point)), func(s *setup) {
 				s.editShare(hybrid, func(share []byte) []byte { return append(share[:len(share)-32], point...) })
 			})
 		}
-		for name, resize := range map[string]func([]byte) []byte{
-			"empty": func([]byte) []byte { return nil },
-			"short": func(b []byte) []byte { return b[1:] },
-			"long":  func(b []byte) []byte { return append(b, 9) },
-		} {
+		for name, resize := range resizes {
 			inBothRoles(t, fmt.Sprint(hybrid, " ", name), func(s *setup) { s.editShare(hybrid, resize) })
 		}
 	}
@@ -243,11 +272,7 @@ func TestInvalidShares(t *testing.T) {
 	})
 	for _, at := range []int{0, 1149} {
 		inRole(t, conn.Server, fmt.Sprint("ML-KEM coefficient q at byte ", at), func(s *setup) {
-			s.editShare(conn.X25519MLKEM768, func(share []byte) []byte {
-				const q = 3329
-				share[at], share[at+1] = q&0xff, share[at+1]&0xf0|q>>8
-				return share
-			})
+			s.editShare(conn.X25519MLKEM768, coefficientQ(at))
 		})
 	}
 	// Every ciphertext of the right size decapsulates, but to another secret.
@@ -301,7 +326,7 @@ func TestReplay(t *testing.T) {
 				go io.Copy(io.Discard, far.Conn)
 				go far.Conn.Write(slices.Concat(old.said...))
 				replayed := s.lib
-				replayed.SessionCache = nil
+				replayed.SessionCache = conn.NewSessionCache(1)
 				lib, err := conn.Upgrade(s.Context(), near, s.role, &replayed)
 				if s.role == conn.Client && old.peer.Resumed {
 					require.ErrorIs(s, err, conn.ErrProtocol)

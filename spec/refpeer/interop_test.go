@@ -94,11 +94,11 @@ func TestTheServersOrderDecides(t *testing.T) {
 
 func TestTheUnknownIsSkipped(t *testing.T) {
 	inRole(t, conn.Server, "hello", func(s *setup) {
-		s.peer.AskTicket = true
+		s.useTickets()
 		s.peer.ClientHello = func(h *refpeer.ClientHello) {
 			h.Ciphers = append([]byte{0, 200, 200}, h.Ciphers...)
 			h.Agreements = append([]string{"", "\x00\xff", "ppm:g=1e99"}, h.Agreements...)
-			h.Fields = []refpeer.Field{{Type: 0}, h.Fields[0], {Type: 2, Value: []byte("later")}, {Type: 0xffff}}
+			h.Fields = []refpeer.Field{{Type: 0}, h.Fields[0], {Type: 5, Value: []byte("later")}, {Type: 0xffff}}
 		}
 		require.NotNil(s, s.talk().peer.Session)
 	})
@@ -177,6 +177,17 @@ func TestRatchet(t *testing.T) {
 	}
 }
 
+// The count of records, and with it the ratchet, starts again at each renewal.
+func TestRatchetAfterARenewal(t *testing.T) {
+	inBubbles(t, "ratchet", func(s *setup) {
+		r := s.renewing(conn.X25519)
+		r.advance(steps)
+		o := r.outcome
+		s.transfer(bytewise{o.peer}, o.lib, pattern(65536+2))
+		s.transfer(bytewise{o.lib}, o.peer, pattern(65536+2))
+	})
+}
+
 func TestDataJoinedToTheClientsFinished(t *testing.T) {
 	inRole(t, conn.Server, "joined", func(s *setup) {
 		s.agree(refpeer.Constant(1))
@@ -207,7 +218,7 @@ func TestDataJoinedToTheClientsFinished(t *testing.T) {
 func (s *setup) useTickets() {
 	keys, err := conn.NewTicketKeys(libraryKey(s.T, ticketKey))
 	require.NoError(s, err)
-	s.lib.TicketKeys, s.lib.SessionCache = keys, conn.NewSessionCache(1)
+	s.lib.TicketKeys, s.lib.SessionCache, s.lib.DisableResumption = keys, conn.NewSessionCache(1), false
 	s.peer.TicketKeys, s.peer.AskTicket = []refpeer.Key{ticketKey}, true
 }
 
@@ -225,6 +236,14 @@ func TestResumption(t *testing.T) {
 			}
 		})
 	}
+	inBothRoles(t, "turned off", func(s *setup) {
+		s.useTickets()
+		s.peer.Session = s.connect().peer.Session
+		s.lib.DisableResumption = true
+		peer := s.connect().peer
+		require.False(s, peer.Resumed)
+		require.Nil(s, peer.Session)
+	})
 	inRole(t, conn.Client, "a server without tickets", func(s *setup) {
 		s.useTickets()
 		s.connect()

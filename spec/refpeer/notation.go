@@ -26,6 +26,14 @@ func bigEndian(n int, v uint64) []byte {
 	return b
 }
 
+// number undoes bigEndian.
+func number(bytes []byte) (v uint64) {
+	for _, b := range bytes {
+		v = v<<8 | uint64(b)
+	}
+	return v
+}
+
 func u8(v byte) []byte      { return []byte{v} }
 func u16(v int) []byte      { return bigEndian(2, uint64(v)) }
 func u24(v int) []byte      { return bigEndian(3, uint64(v)) }
@@ -71,13 +79,7 @@ func (p *parser) bytes(n int) []byte {
 	return b
 }
 
-func (p *parser) uint(n int) (v uint64) {
-	for _, b := range p.bytes(n) {
-		v = v<<8 | uint64(b)
-	}
-	return v
-}
-
-func (p *parser) u8() byte         { return byte(p.uint(1)) }
-func (p *parser) vec(n int) []byte { return p.bytes(int(p.uint(n))) }
-func (p *parser) done() bool       { return !p.short && len(p.rest) == 0 }
+func (p *parser) uint(n int) uint64 { return number(p.bytes(n)) }
+func (p *parser) u8() byte          { return byte(p.uint(1)) }
+func (p *parser) vec(n int) []byte  { return p.bytes(int(p.uint(n))) }
+func (p *parser) done() bool        { return !p.short && len(p.rest) == 0 }

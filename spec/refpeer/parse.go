@@ -5,6 +5,9 @@ import "fmt"
 // Parse returns the agreement with the given canonical name, whose parameters
 // must be within their limits.
 func Parse(name string) (Agreement, error) {
+	if name == none {
+		return None(), nil
+	}
 	a := KEM()
 	var g, n int
 	if _, err := fmt.Sscanf(name, ppmName, &g, &n); err == nil {

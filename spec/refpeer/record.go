@@ -17,6 +17,7 @@ const (
 	FrameHandshake
 	FrameData
 	FrameEnd
+	FrameControl
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 	tagBytes      = 16
 	maxHello      = 8192
 	maxData       = 65536
+	maxControl    = 4096
 	recordsPerKey = 65536
 )
 
@@ -67,23 +69,28 @@ type Record struct {
 type direction struct {
 	cipher byte
 	secret []byte // sᵢ, for the next key
+	key    []byte
 	aead   cipher.AEAD
 	r      int
+	trace  func(key, nonce []byte) // may be nil
 }
 
 // next returns the key and nonce of the next record.
 func (d *direction) next() (cipher.AEAD, []byte) {
 	if d.r%recordsPerKey == 0 {
 		out := expand(d.secret, "ratchet", nil, 64)
-		d.secret = out[32:]
+		d.key, d.secret = out[:32], out[32:]
 		if d.cipher == AES256GCM {
-			d.aead = must(cipher.NewGCM(must(aes.NewCipher(out[:32]))))
+			d.aead = must(cipher.NewGCM(must(aes.NewCipher(d.key))))
 		} else {
-			d.aead = must(chacha20poly1305.New(out[:32]))
+			d.aead = must(chacha20poly1305.New(d.key))
 		}
 	}
 	nonce := join(make([]byte, 8), u32(d.r%recordsPerKey))
 	d.r++
+	if d.trace != nil {
+		d.trace(d.key, nonce)
+	}
 	return d.aead, nonce
 }
 
@@ -93,11 +100,7 @@ func (d *direction) seal(r Record) []byte {
 	return join(header, aead.Seal(nil, nonce, r.Plaintext, header))
 }
 
-func (d *direction) read(r io.Reader, want expected) (Record, error) {
-	frame, err := readFrame(r, want)
-	if err != nil {
-		return Record{}, err
-	}
+func (d *direction) open(frame []byte) (Record, error) {
 	aead, nonce := d.next()
 	plaintext, err := aead.Open(nil, nonce, frame[headerBytes:], frame[:headerBytes])
 	if err != nil {

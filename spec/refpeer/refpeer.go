@@ -14,6 +14,9 @@ import (
 	"time"
 )
 
+// Version is the version of the protocol.
+const Version = 2
+
 // The ciphers.
 const (
 	AES256GCM        byte = 1
@@ -34,6 +37,11 @@ type Config struct {
 	Ciphers    []byte // both, if nil
 	Agreements []Agreement
 	Hybrid     byte
+	Protocols  []string
+	Binding    []byte
+
+	Heartbeat  time.Duration // whole milliseconds; see [Conn.KeepBeating]
+	RenewAfter time.Duration // if zero, a client renews only after [Conn.Renew]
 
 	AskTicket  bool     // a client asks for a ticket
 	Session    *Session // a client presents this one
@@ -45,12 +53,23 @@ type Config struct {
 	// Trace is told each secret and transcript hash as it is derived, and each
 	// Agreement message under the name TraceMessage.
 	Trace func(name string, value []byte)
+	// TraceNonce is told the key and nonce of each Handshake, Data, End and
+	// Control record that is sealed or opened.
+	TraceNonce func(key, nonce []byte)
 
 	Hooks
 }
 
 // TraceMessage names an Agreement message for Config.Trace.
 const TraceMessage = "Agreement"
+
+type tracer func(name string, value []byte)
+
+// of traces value, and returns it.
+func (t tracer) of(name string, value []byte) []byte {
+	t(name, value)
+	return value
+}
 
 // Hooks edit what the peer sends, at each stage on its way out. Any may be nil,
 // and any may change its argument.
@@ -65,6 +84,8 @@ type Hooks struct {
 	// Refusal, unless it returns nil, gives the plaintext of a Refusal with
 	// which a server answers a valid binder.
 	Refusal func() []byte
+	// LateRefusal is the same, for a Refusal that follows the ServerHello.
+	LateRefusal func() []byte
 	// Message replaces a handshake message before the transcript covers it, so
 	// that a Finished computed later is right for what was sent.
 	Message func(Message) []Message
@@ -73,6 +94,9 @@ type Hooks struct {
 	Record func(n int, r Record) []Record
 	// Flight replaces the bytes of this end's nth flight, from 0.
 	Flight func(n int, flight []byte) []byte
+	// Stream replaces a record after the handshake, before it is sealed. The end
+	// goes on as if it had sent the original, and may not be called meanwhile.
+	Stream func(Record) []Record
 }
 
 func (c Config) withDefaults() Config {
@@ -100,6 +124,9 @@ var (
 	ErrShare     = errors.New("refpeer: invalid share")
 	ErrAgreement = errors.New("refpeer: the agreement failed")
 	ErrNoSync    = fmt.Errorf("%w: out of messages", ErrAgreement)
+	ErrCut       = fmt.Errorf("refpeer: the peer cut its stream: %w", io.ErrUnexpectedEOF)
+	ErrSilent    = errors.New("refpeer: the peer's heartbeats have stopped")
+	ErrClosed    = errors.New("refpeer: that direction has ended")
 )
 
 func protocolError(what string) error { return fmt.Errorf("%w: %s", ErrProtocol, what) }
@@ -126,7 +153,13 @@ const (
 	RefuseCipher
 	RefuseAgreement
 	RefuseShare
+	RefuseBinding
 )
+
+// Plaintext gives the padded plaintext of a Refusal with this code and text.
+func (r Refusal) Plaintext(text string) []byte {
+	return join(u8(byte(r)), vec16([]byte(text)), make([]byte, refusalBytes))[:refusalBytes]
+}
 
 func (r Refusal) Error() string { return fmt.Sprintf("refpeer: Refusal %d", byte(r)) }
 

@@ -23,11 +23,21 @@ func Server(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	var shared []byte
 	var ok bool
 	if answer.Share, shared, ok = serverShare(hello.Hybrid, h.Rand, hello.Share); !ok {
-		return nil, h.refuse(frame, u8(byte(RefuseShare)))
+		return nil, h.refuse(frame, RefuseShare.Plaintext(""))
 	}
 
-	ticket, asked := hello.ticket()
-	tickets := asked && hello.Hybrid != InsecureNeuralOnly && len(h.TicketKeys) > 0
+	offered := hello.protocols()
+	if i := slices.IndexFunc(h.Protocols, func(name string) bool { return slices.Contains(offered, name) }); i >= 0 {
+		h.conn.Protocol = h.Protocols[i]
+		answer.Fields = append(answer.Fields, Field{FieldProtocols, []byte(h.conn.Protocol)})
+	}
+	if h.Heartbeat != 0 && hello.Fields.interval() != 0 {
+		answer.Fields = append(answer.Fields, heartbeatField(h.Heartbeat))
+	}
+	h.settleHeartbeats(answer.Fields, hello.Fields)
+
+	ticket, _ := hello.Fields.Get(FieldTicket)
+	tickets := h.mayHaveTicket(hello) && len(h.TicketKeys) > 0
 	scope := TicketScope{hello.KeyID, h.ServerName, h.agreement.Name}
 	now := uint64(h.Now().Unix())
 	expiry, agreed := now+ticketSeconds, []byte(nil)
@@ -42,9 +52,14 @@ func Server(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	}
 	h.conn.Cipher, h.conn.Hybrid, h.conn.Resumed = answer.Cipher, hello.Hybrid, answer.Resumed != 0
 	h.flight = Frame(FrameServerHello, h.helloBody(answer.encode()))
+	if h.LateRefusal != nil {
+		if plaintext := h.LateRefusal(); plaintext != nil {
+			return nil, h.refuse(frame, plaintext)
+		}
+	}
 	h.deriveHandshake(frame, h.flight, shared)
 	h.add(MessageChoice, []byte(h.agreement.Name))
-	if !h.conn.Resumed {
+	if !h.conn.Resumed && h.agreement.Name != none {
 		if agreed, err = h.initiate(); err != nil {
 			return nil, err
 		}
@@ -58,7 +73,7 @@ func Server(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	if err := h.sendRecord(); err != nil {
 		return nil, err
 	}
-	if err := h.receive(h.agreement.MessageBytes); err != nil {
+	if err := h.receive(); err != nil {
 		return nil, err
 	}
 	if err := h.takeFinished("client"); err != nil {
@@ -68,11 +83,14 @@ func Server(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	return h.conn, nil
 }
 
-// check is steps 1 to 7 of the server's checks. It makes the choices.
+// check is steps 1 to 8 of the server's checks. It makes the choices.
 func (h *handshake) check(frame []byte) (*ClientHello, error) {
 	body := frame[headerBytes:]
-	if len(body) >= 2 && !bytes.HasPrefix(body, u16(1)) {
-		return nil, h.reject(RejectVersion)
+	if bytes.HasPrefix(body, u16(1)) {
+		return nil, h.reject(RejectVersion, nil)
+	}
+	if len(body) >= 2 && !bytes.HasPrefix(body, u16(Version)) {
+		return nil, h.reject(RejectVersion, u16(Version))
 	}
 	if len(body) < 82 {
 		return nil, protocolError("short ClientHello")
@@ -80,7 +98,7 @@ func (h *handshake) check(frame []byte) (*ClientHello, error) {
 	unbound := body[:len(body)-32]
 	hello, parsed := parseClientHello(unbound)
 	if !bytes.Equal(hello.KeyID, h.Key.ID()) || !bytes.Equal(frame, h.Key.bind(unbound)) {
-		return nil, h.reject(RejectKey)
+		return nil, h.reject(RejectKey, nil)
 	}
 	if h.Refusal != nil {
 		if plaintext := h.Refusal(); plaintext != nil {
@@ -89,13 +107,18 @@ func (h *handshake) check(frame []byte) (*ClientHello, error) {
 	}
 
 	cipher := slices.IndexFunc(h.Ciphers, func(c byte) bool { return slices.Contains(hello.Ciphers, c) })
-	agreement := slices.IndexFunc(h.Agreements, func(a Agreement) bool { return slices.Contains(hello.Agreements, a.Name) })
+	agreement := slices.IndexFunc(h.Agreements, func(a Agreement) bool {
+		return slices.Contains(hello.Agreements, a.Name) && (a.Name != none || hello.Hybrid != InsecureNeuralOnly)
+	})
+	binding, _ := hello.Fields.Get(FieldBinding)
 	var code Refusal
 	switch {
 	case !parsed:
 		code = RefuseMalformed
 	case !bytes.Equal(hello.NameTag, h.Key.nameTag(hello.Random, h.ServerName)):
 		code = RefuseServerName
+	case !bytes.Equal(binding, h.Key.bindingTag(hello.Random, h.Binding)):
+		code = RefuseBinding
 	case hello.Hybrid > h.Hybrid:
 		code = RefuseHybrid
 	case cipher < 0:
@@ -107,11 +130,11 @@ func (h *handshake) check(frame []byte) (*ClientHello, error) {
 		h.conn.Cipher, h.conn.Agreement = h.Ciphers[cipher], h.agreement.Name
 		return &hello, nil
 	}
-	return nil, h.refuse(frame, u8(byte(code)))
+	return nil, h.refuse(frame, code.Plaintext(""))
 }
 
-func (h *handshake) reject(code Rejection) error {
-	return errors.Join(code, h.sendFlight(Frame(FrameRejection, u8(byte(code)))))
+func (h *handshake) reject(code Rejection, version []byte) error {
+	return errors.Join(code, h.sendFlight(Frame(FrameRejection, join(u8(byte(code)), version))))
 }
 
 func (h *handshake) refuse(clientHello, plaintext []byte) error {
@@ -140,7 +163,7 @@ func (h *handshake) initiate() ([]byte, error) {
 		if err := h.sendRecord(); err != nil {
 			return nil, err
 		}
-		if err := h.receive(h.agreement.MessageBytes); err != nil {
+		if err := h.receive(); err != nil {
 			return nil, err
 		}
 		if in = h.take(MessageAgreement); in == nil || len(h.inbox) > 0 {

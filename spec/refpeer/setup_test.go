@@ -2,9 +2,12 @@ package refpeer_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"io"
 	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -31,13 +34,14 @@ func libraryKey(t *testing.T, k refpeer.Key) authseed.Key {
 // A setup is the library in one role, and the peer in the other.
 type setup struct {
 	*testing.T
-	role conn.Role // the library's
-	lib  conn.Config
-	peer refpeer.Config
+	role   conn.Role // the library's
+	lib    conn.Config
+	peer   refpeer.Config
+	bubble bool // it runs on a false clock, over a harness.Link
 }
 
 func newSetup(t *testing.T, role conn.Role) *setup {
-	s := &setup{T: t, role: role, lib: conn.Config{Keys: []authseed.Key{libraryKey(t, psk)}}, peer: refpeer.Config{Key: psk}}
+	s := &setup{T: t, role: role, lib: conn.Config{Keys: []authseed.Key{libraryKey(t, psk)}, DisableResumption: true}, peer: refpeer.Config{Key: psk}}
 	s.agree(refpeer.Constant(4))
 	return s
 }
@@ -52,13 +56,37 @@ func (s *setup) agree(agreements ...refpeer.Agreement) {
 
 // inRole runs f as a subtest, with the library in the given role.
 func inRole(t *testing.T, role conn.Role, name string, f func(*setup)) {
-	side := map[conn.Role]string{conn.Client: "library client", conn.Server: "library server"}[role]
-	t.Run(name+"/"+side, func(t *testing.T) { f(newSetup(t, role)) })
+	t.Run(name+"/"+sides[role], func(t *testing.T) { f(newSetup(t, role)) })
 }
+
+var sides = map[conn.Role]string{conn.Client: "library client", conn.Server: "library server"}
 
 func inBothRoles(t *testing.T, name string, f func(*setup)) {
 	inRole(t, conn.Client, name, f)
 	inRole(t, conn.Server, name, f)
+}
+
+// inBubble is inRole in a synctest bubble, where no write waits for its reader.
+func inBubble(t *testing.T, role conn.Role, name string, f func(*setup)) {
+	t.Run(name+"/"+sides[role], func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSetup(t, role)
+			s.bubble = true
+			f(s)
+		})
+	})
+}
+
+func inBubbles(t *testing.T, name string, f func(*setup)) {
+	inBubble(t, conn.Client, name, f)
+	inBubble(t, conn.Server, name, f)
+}
+
+// soon bounds a wait that the test expects to end by itself.
+func (s *setup) soon() context.Context {
+	ctx, cancel := context.WithTimeout(s.Context(), 4*time.Minute)
+	s.Cleanup(cancel)
+	return ctx
 }
 
 // An outcome is how a handshake ended at both ends.
@@ -74,12 +102,20 @@ func (s *setup) pipe() (near net.Conn, far *tap) {
 	near, raw := net.Pipe()
 	s.Cleanup(func() { near.Close(); raw.Close() })
 	require.NoError(s, raw.SetDeadline(time.Now().Add(time.Minute)))
-	s.lib.HandshakeTimeout = time.Minute
-	return near, &tap{Conn: raw, space: make([]byte, 1<<17)}
+	return near, newTap(raw)
 }
 
 func (s *setup) run() outcome {
-	near, far := s.pipe()
+	if !s.bubble {
+		return s.runOver(s.pipe())
+	}
+	near, far := harness.NewLink()
+	s.Cleanup(func() { near.Close(); far.Close() })
+	return s.runOver(near, newTap(far))
+}
+
+func (s *setup) runOver(near net.Conn, far *tap) outcome {
+	s.lib.HandshakeTimeout = time.Minute
 	o := outcome{tap: far}
 	done := make(chan struct{})
 	go func() {
@@ -103,6 +139,11 @@ type tap struct {
 	heard, said   [][]byte
 	space, unread []byte
 }
+
+func newTap(raw net.Conn) *tap { return &tap{Conn: raw, space: make([]byte, 1<<17)} }
+
+// arrived takes, in a bubble, what the library has sent and the peer has not read.
+func (t *tap) arrived() []byte { return append(t.unread, t.Conn.(*harness.Link).Take()...) }
 
 func (t *tap) Read(p []byte) (int, error) {
 	if len(t.unread) == 0 {
@@ -135,6 +176,7 @@ func (s *setup) connect() outcome {
 	require.Equal(s, conn.State{
 		Agreement: o.peer.Agreement, Hybrid: conn.Hybrid(o.peer.Hybrid), Cipher: conn.Cipher(o.peer.Cipher),
 		KeyID: authseed.KeyID(s.peer.Key.ID()), ServerName: s.peer.ServerName, Resumed: o.peer.Resumed, Flights: o.peer.Flights,
+		Protocol: o.peer.Protocol,
 	}, o.lib.State())
 	exported, err := o.lib.ExportKeyingMaterial("test", nil, 32)
 	require.NoError(s, err)
@@ -155,6 +197,26 @@ type halfCloser interface {
 	io.Writer
 	CloseWrite() error
 }
+
+func (s *setup) say(to io.Writer, text string) {
+	s.Helper()
+	_, err := io.WriteString(to, text)
+	require.NoError(s, err)
+}
+
+// expect reads as many bytes as text has, and requires that they are text.
+func (s *setup) expect(from io.Reader, text string) {
+	s.Helper()
+	got := make([]byte, len(text))
+	_, err := io.ReadFull(from, got)
+	require.NoError(s, err)
+	require.Equal(s, text, string(got))
+}
+
+func isRecordError(err error) bool { return errors.Is(err, conn.ErrRecord) }
+
+// isCut reports a stream that is not whole, on a connection that broke no rule.
+func isCut(err error) bool { return errors.Is(err, io.ErrUnexpectedEOF) && !isRecordError(err) }
 
 // transfer sends data and End in one direction.
 func (s *setup) transfer(from halfCloser, to io.Reader, data []byte) {
@@ -185,4 +247,9 @@ func (s *setup) talk() outcome {
 // replace is a Message hook that gives the messages of one type another body.
 func replace(typ byte, body []byte) func(refpeer.Message) []refpeer.Message {
 	return harness.EditMessages(typ, func(refpeer.Message) []refpeer.Message { return []refpeer.Message{{Type: typ, Body: body}} })
+}
+
+// follow is a Message hook that sends extra after each message of one type.
+func follow(typ byte, extra refpeer.Message) func(refpeer.Message) []refpeer.Message {
+	return harness.EditMessages(typ, func(m refpeer.Message) []refpeer.Message { return []refpeer.Message{m, extra} })
 }
