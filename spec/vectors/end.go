@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/cloudflare/circl/kem/mlkem/mlkem768"
-
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/kx"
@@ -22,7 +20,10 @@ const (
 
 	constant = "constant"
 	kem      = "kem:ML-KEM-768"
+	none     = "none"
 )
+
+var otherRole = map[string]string{client: server, server: client}
 
 var roles = map[string]handshake.Role{client: handshake.Client, server: handshake.Server}
 
@@ -49,10 +50,14 @@ func (e *end) drawFrom(seed string) io.Reader { return io.TeeReader(seeded(seed+
 
 func (e *end) now() time.Time { return time.Unix(e.Now, 0) }
 
+func milliseconds(n int) time.Duration { return time.Duration(n) * time.Millisecond }
+
 // config sets up the library as e, apart from its session.
 func (e *end) config() *handshake.Config {
 	cfg := &handshake.Config{
 		Keys: []authseed.Key{must(authseed.NewKey(e.PSK))}, ServerName: e.ServerName, Hybrid: handshake.Hybrid(e.Hybrid),
+		Protocols: e.Protocols, Binding: e.Binding, Heartbeat: milliseconds(e.Heartbeat), RenewAfter: milliseconds(e.RenewAfter),
+		DisableResumption: !e.AskTicket && e.TicketKey == nil,
 	}
 	for _, c := range e.Ciphers {
 		cfg.Ciphers = append(cfg.Ciphers, handshake.Cipher(c))
@@ -70,11 +75,8 @@ func (e *end) config() *handshake.Config {
 }
 
 func libraryAgreement(name string) kx.KeyAgreement {
-	switch name {
-	case constant:
+	if name == constant {
 		return harness.Plug(peerAgreement(name))
-	case kem:
-		return kx.FromKEM(mlkem768.Scheme())
 	}
 	return must(kx.Parse(name))
 }
@@ -96,6 +98,7 @@ func (e *end) peerConfig() refpeer.Config {
 	cfg := refpeer.Config{
 		Key: refpeer.Key(e.PSK), ServerName: e.ServerName, Ciphers: e.Ciphers, Hybrid: e.Hybrid,
 		AskTicket: e.AskTicket, Rand: bytes.NewReader(e.Random), Now: e.now,
+		Protocols: e.Protocols, Binding: e.Binding, Heartbeat: milliseconds(e.Heartbeat), RenewAfter: milliseconds(e.RenewAfter),
 	}
 	for _, name := range e.Agreements {
 		cfg.Agreements = append(cfg.Agreements, peerAgreement(name))

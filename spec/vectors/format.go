@@ -14,27 +14,6 @@ func (b *hexBytes) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-type keyVector struct {
-	Name    string   `json:"name"`
-	Text    string   `json:"text"`
-	PSK     hexBytes `json:"psk,omitempty"`
-	KeyID   hexBytes `json:"key_id,omitempty"`
-	Failure string   `json:"failure,omitempty"`
-}
-
-type ticketVector struct {
-	Name       string   `json:"name"`
-	TicketKey  hexBytes `json:"ticket_key"`
-	PSK        hexBytes `json:"psk"`
-	ServerName string   `json:"server_name"`
-	Agreement  string   `json:"agreement"`
-	Now        int64    `json:"now"`
-	Ticket     hexBytes `json:"ticket"`
-	Resumes    bool     `json:"resumes"`
-	Expiry     int64    `json:"expiry,omitempty"`
-	Secret     hexBytes `json:"secret,omitempty"`
-}
-
 // An end is everything that one side's bytes depend on, besides its peer.
 type end struct {
 	Role       string   `json:"role"`
@@ -43,6 +22,10 @@ type end struct {
 	Ciphers    hexBytes `json:"ciphers"`
 	Agreements []string `json:"agreements"`
 	Hybrid     byte     `json:"hybrid"`
+	Protocols  []string `json:"protocols,omitempty"`
+	Binding    hexBytes `json:"binding,omitempty"`
+	Heartbeat  int      `json:"heartbeat,omitempty"`
+	RenewAfter int      `json:"renew_after,omitempty"`
 	AskTicket  bool     `json:"ask_ticket,omitempty"`
 	Session    *session `json:"session,omitempty"`
 	TicketKey  hexBytes `json:"ticket_key,omitempty"`
@@ -63,18 +46,22 @@ type handshakeVector struct {
 	Server    end            `json:"server"`
 	Agreement string         `json:"agreement"`
 	Cipher    byte           `json:"cipher"`
+	Protocol  string         `json:"protocol,omitempty"`
 	Resumed   bool           `json:"resumed"`
-	Flights   []hexBytes     `json:"flights"`
+	Flights   flights        `json:"flights"`
 	Messages  []hexBytes     `json:"agreement_messages,omitempty"`
 	Secrets   secrets        `json:"secrets"`
 	Records   []recordVector `json:"records"`
 	Export    export         `json:"export"`
 }
 
+// flights alternate, from the client.
+type flights []hexBytes
+
 type secrets map[string]hexBytes
 
 type recordVector struct {
-	Sender    string   `json:"sender"`
+	Sender    string   `json:"sender,omitempty"`
 	Number    int      `json:"number"`
 	Plaintext hexBytes `json:"plaintext"`
 	Frame     hexBytes `json:"frame"`
@@ -84,6 +71,24 @@ type export struct {
 	Label   string   `json:"label"`
 	Context hexBytes `json:"context"`
 	Value   hexBytes `json:"value"`
+}
+
+type streamVector struct {
+	Name     string    `json:"name"`
+	Client   end       `json:"client"`
+	Server   end       `json:"server"`
+	Flights  flights   `json:"flights"`
+	Secrets  secrets   `json:"secrets"`
+	Steps    []step    `json:"steps"`
+	Renewals []secrets `json:"renewals,omitempty"`
+}
+
+type step struct {
+	At      int            `json:"at"`
+	Sender  string         `json:"sender"`
+	Action  string         `json:"action"`
+	Data    hexBytes       `json:"data,omitempty"`
+	Records []recordVector `json:"records"`
 }
 
 type failureVector struct {

@@ -1,4 +1,4 @@
-// Command vectors writes the test vectors in v1, which README.md describes.
+// Command vectors writes the test vectors in v2, which README.md describes.
 package main
 
 //go:generate go run .
@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-const folder = "v1"
+const folder = "v2"
 
 func main() {
 	for name, content := range generate() {
@@ -20,14 +20,13 @@ func main() {
 	}
 }
 
+func encode(v any) []byte { return append(must(json.MarshalIndent(v, "", " ")), '\n') }
+
 // generate returns the files by name.
 func generate() map[string][]byte {
-	encode := func(v any) []byte { return append(must(json.MarshalIndent(v, "", " ")), '\n') }
-	handshakes := handshakeVectors()
 	return map[string][]byte{
-		"keys.json":       encode(keyVectors()),
-		"tickets.json":    encode(ticketVectors(handshakes[0])),
-		"handshakes.json": encode(handshakes),
+		"handshakes.json": encode(handshakeVectors()),
+		"streams.json":    encode(streamVectors()),
 		"failures.json":   encode(failureVectors()),
 	}
 }

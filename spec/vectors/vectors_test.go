@@ -6,25 +6,24 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
 	"github.com/neuralkx/neuralkx/handshake"
 	"github.com/neuralkx/neuralkx/internal/record"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 func read(t *testing.T, name string) []byte {
-	content, err := os.ReadFile(filepath.Join(folder, name))
+	content, err := os.ReadFile(name)
 	require.NoError(t, err)
 	return content
 }
@@ -45,50 +44,7 @@ func equal(t *testing.T, want, got []byte, what string) {
 
 func TestRegenerationChangesNothing(t *testing.T) {
 	for name, content := range generate() {
-		require.True(t, bytes.Equal(read(t, name), content), "%s would change, and with it version 1", name)
-	}
-}
-
-func TestKeys(t *testing.T) {
-	for _, v := range load[keyVector](t, "keys.json") {
-		t.Run(v.Name, func(t *testing.T) {
-			key, err := authseed.ParseKey(v.Text)
-			peerKey, peerErr := refpeer.ParseKey(v.Text)
-			if v.Failure != "" {
-				require.ErrorIs(t, err, authseed.ErrInvalidKey)
-				require.Error(t, peerErr)
-				return
-			}
-			require.NoError(t, errors.Join(err, peerErr))
-			require.Equal(t, strings.ToLower(v.Text), key.Encode())
-			require.Equal(t, authseed.KeyID(v.KeyID), key.ID())
-			equal(t, v.PSK, key.Bytes(), "key")
-			equal(t, v.PSK, peerKey[:], "the peer's key")
-			equal(t, v.KeyID, peerKey.ID(), "the peer's key ID")
-		})
-	}
-}
-
-func TestTickets(t *testing.T) {
-	for _, v := range load[ticketVector](t, "tickets.json") {
-		t.Run(v.Name, func(t *testing.T) {
-			e := newEnd(server, refpeer.X25519, v.Agreement)
-			e.PSK, e.ServerName, e.TicketKey, e.Now = v.PSK, v.ServerName, v.TicketKey, v.Now
-			e.Session = &session{Ticket: v.Ticket, Secret: v.Secret, Agreement: v.Agreement}
-			library, cfg := e.start(e.config(), nil), e.peerConfig()
-			cfg.Rand = nil
-			c, err := refpeer.Client(library, cfg)
-			require.NoError(t, errors.Join(err, library.Err))
-			require.Equal(t, v.Resumes, c.Resumed)
-
-			scope := refpeer.TicketScope{KeyID: cfg.Key.ID(), ServerName: v.ServerName, Agreement: v.Agreement}
-			expiry, secret, ok := cfg.TicketKeys[0].OpenTicket(scope, v.Ticket)
-			require.Equal(t, v.Resumes, ok && v.Now < int64(expiry))
-			if v.Resumes {
-				require.EqualValues(t, v.Expiry, expiry)
-				equal(t, v.Secret, secret, "secret")
-			}
-		})
+		require.True(t, bytes.Equal(read(t, filepath.Join(folder, name)), content), "%s would change, and with it version 2", name)
 	}
 }
 
@@ -109,7 +65,7 @@ func replayLibrary(t *testing.T, v handshakeVector, e end, cfg *handshake.Config
 	require.NotNil(t, result)
 	require.Equal(t, handshake.State{
 		Agreement: v.Agreement, Hybrid: handshake.Hybrid(v.Client.Hybrid), Cipher: handshake.Cipher(v.Cipher),
-		KeyID: cfg.Keys[0].ID(), ServerName: e.ServerName, Resumed: v.Resumed, Flights: len(v.Flights),
+		KeyID: cfg.Keys[0].ID(), ServerName: e.ServerName, Resumed: v.Resumed, Flights: len(v.Flights), Protocol: v.Protocol,
 	}, result.State)
 	equal(t, v.Secrets[e.Role+" traffic secret"], result.Send[:], "traffic secret")
 	equal(t, v.Export.Value, must(result.Exporter.Export(v.Export.Label, v.Export.Context, len(v.Export.Value))), "export")
@@ -121,9 +77,9 @@ func replayLibrary(t *testing.T, v handshakeVector, e end, cfg *handshake.Config
 func replaySecondPeer(t *testing.T, v handshakeVector, e end) {
 	cfg, traced := e.peerConfig(), handshakeVector{Secrets: secrets{}}
 	cfg.Trace = traced.note
-	c, sent, err := e.replayPeer(cfg, v.receivedBy(e.Role))
+	c, sent, err := e.replayPeer(cfg, v.Flights.sentBy(otherRole[e.Role]))
 	require.NoError(t, err)
-	equal(t, v.sentBy(e.Role), sent.Bytes(), "flights")
+	equal(t, v.Flights.sentBy(e.Role), sent.Bytes(), "flights")
 	require.Equal(t, v.Messages, traced.Messages)
 	require.Len(t, traced.Secrets, len(v.Secrets))
 	for name, value := range v.Secrets {
@@ -149,7 +105,7 @@ func checkRecords(t *testing.T, v handshakeVector, e end, seal func(refpeer.Reco
 }
 
 func TestHandshakes(t *testing.T) {
-	vectors := load[handshakeVector](t, "handshakes.json")
+	vectors := load[handshakeVector](t, "v2/handshakes.json")
 
 	// The library's sessions are opaque, so it must earn each one again.
 	var configure func(t *testing.T, e end) *handshake.Config
@@ -159,7 +115,7 @@ func TestHandshakes(t *testing.T) {
 			from := vectors[slices.IndexFunc(vectors, func(v handshakeVector) bool { return v.Name == e.Session.From })]
 			earlier := configure(t, from.Client)
 			library := from.Client.start(earlier, bytes.NewReader(from.Client.Random))
-			must(library.Write(from.receivedBy(client)))
+			must(library.Write(from.Flights.sentBy(server)))
 			require.NoError(t, library.Err)
 			cfg.SessionCache = earlier.SessionCache
 		}
@@ -182,6 +138,7 @@ var failures = map[string]struct {
 	"version":        {conn.ErrVersion, []error{refpeer.RejectVersion}},
 	"authentication": {conn.ErrAuthentication, []error{refpeer.RejectKey, refpeer.ErrOpen, refpeer.ErrFinished}},
 	"server_name":    {conn.ErrServerName, []error{refpeer.RefuseServerName}},
+	"binding":        {conn.ErrBinding, []error{refpeer.RefuseBinding}},
 	"hybrid":         {conn.ErrHybrid, []error{refpeer.RefuseHybrid}},
 	"no_cipher":      {conn.ErrNoCipher, []error{refpeer.RefuseCipher}},
 	"no_agreement":   {conn.ErrNoAgreement, []error{refpeer.RefuseAgreement}},
@@ -193,52 +150,72 @@ var failures = map[string]struct {
 	"cut":            {io.ErrUnexpectedEOF, []error{io.ErrUnexpectedEOF}},
 }
 
-// A scripted connection reads and writes a wire in place of its net.Conn.
-type scripted struct {
-	net.Conn
-	wire wire
+// upgrade runs package conn as e, which draws from random until the test ends.
+func upgrade(t *testing.T, e end, random io.Reader, link *harness.Link) (*conn.Conn, error) {
+	// Package conn rightly has no other way to fix its randomness.
+	system := rand.Reader
+	t.Cleanup(func() { rand.Reader = system })
+	rand.Reader = random
+
+	c, err := conn.Upgrade(t.Context(), link, roles[e.Role], e.config())
+	if err == nil {
+		t.Cleanup(func() { c.Abort() })
+	}
+	return c, err
 }
 
-func (s scripted) Read(p []byte) (int, error)  { return s.wire.Read(p) }
-func (s scripted) Write(p []byte) (int, error) { return s.wire.Write(p) }
-
 func TestFailures(t *testing.T) {
-	for _, v := range load[failureVector](t, "failures.json") {
-		require.Contains(t, failures, v.Failure)
-		want, e := failures[v.Failure], v.End
-		t.Run(v.Name+"/library "+e.Role, func(t *testing.T) {
-			// Package conn rightly has no other way to fix its randomness.
-			defer func(r io.Reader) { rand.Reader = r }(rand.Reader)
-			rand.Reader = bytes.NewReader(e.Random)
-			var sent bytes.Buffer
-			unused, _ := net.Pipe()
-			c, err := conn.Upgrade(t.Context(), scripted{unused, wire{bytes.NewReader(v.Receives), &sent}}, roles[e.Role], e.config())
+	for _, v := range load[failureVector](t, "v2/failures.json") {
+		checkFailure(t, v)
+	}
+}
+
+func checkFailure(t *testing.T, v failureVector) {
+	require.Contains(t, failures, v.Failure)
+	want, e := failures[v.Failure], v.End
+	// An end may draw more before it finds a bad share, or to answer an Offer.
+	random := func() io.Reader { return io.MultiReader(bytes.NewReader(e.Random), seeded("more")) }
+
+	t.Run(v.Name+"/library "+e.Role, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := harness.NewLink()
+			must(far.Write(v.Receives))
+			far.CloseWrite()
+			c, err := upgrade(t, e, random(), near)
 			require.Equal(t, v.Data != nil, c != nil, "%v", err)
 			if c != nil {
 				var data []byte
-				data, err = io.ReadAll(c)
+				if data, err = io.ReadAll(c); err == nil {
+					err = c.Wait(t.Context())
+				}
 				equal(t, v.Data, data, "data")
-				c.Abort()
 			}
 			require.ErrorIs(t, err, want.library)
+			equal(t, v.Sends, far.Take(), "sends")
+		})
+	})
+	t.Run(v.Name+"/second peer "+e.Role, func(t *testing.T) {
+		cfg := e.peerConfig()
+		cfg.Rand = random()
+		c, sent, err := e.replayPeer(cfg, v.Receives)
+		require.Equal(t, v.Data != nil, c != nil, "%v", err)
+		if c != nil {
+			var data []byte
+			if data, err = io.ReadAll(c); err == nil {
+				_, err = c.AwaitClose()
+			}
+			equal(t, v.Data, data, "data")
+		}
+		require.True(t, slices.ContainsFunc(want.peer, func(target error) bool { return errors.Is(err, target) }), "%v", err)
+		if endsInRefusal(v.Sends) {
+			require.True(t, endsInRefusal(sent.Bytes()))
+		} else {
 			equal(t, v.Sends, sent.Bytes(), "sends")
-		})
-		t.Run(v.Name+"/second peer "+e.Role, func(t *testing.T) {
-			cfg := e.peerConfig()
-			cfg.Rand = io.MultiReader(cfg.Rand, rand.Reader) // it may draw more before it finds a bad share
-			c, sent, err := e.replayPeer(cfg, v.Receives)
-			require.Equal(t, v.Data != nil, c != nil, "%v", err)
-			if c != nil {
-				var data []byte
-				data, err = io.ReadAll(c)
-				equal(t, v.Data, data, "data")
-			}
-			require.True(t, slices.ContainsFunc(want.peer, func(target error) bool { return errors.Is(err, target) }), "%v", err)
-			if refusal := []byte{refpeer.FrameRefusal}; bytes.HasPrefix(v.Sends, refusal) {
-				require.True(t, bytes.HasPrefix(sent.Bytes(), refusal)) // the text is free
-			} else {
-				equal(t, v.Sends, sent.Bytes(), "sends")
-			}
-		})
-	}
+		}
+	})
+}
+
+func endsInRefusal(stream []byte) bool {
+	frames := harness.Frames(stream)
+	return len(frames) > 0 && frames[len(frames)-1][0] == refpeer.FrameRefusal
 }
