@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -22,8 +23,8 @@ const (
 	inMessage        // its type and body, under the transcript
 	inRecord         // its type and plaintext, under the encryption
 	inChoices        // a server acts on an edited cipher and resumed flag
-	inRefusal        // a server refuses, with the spare bytes for a reason
-	inFields         // a client's field: a byte of type, and the value
+	inRefusal        // a server refuses, with the spare bytes for a reason; number 1 is after its hello
+	inFields         // a field of either hello: a byte of type, and the value
 	stages
 
 	faultBytes = 7
@@ -36,6 +37,14 @@ const (
 	holdTicket
 )
 
+// The fields that both ends are set up with.
+const (
+	withProtocols = 1 << iota
+	withHeartbeat
+	withBinding
+	withAll = withProtocols | withHeartbeat | withBinding
+)
+
 // FuzzInsiderClient and FuzzInsiderServer put the library, in that role, against
 // a peer that holds the key and misbehaves.
 func FuzzInsiderClient(f *testing.F) { fuzzInsider(f, handshake.Client) }
@@ -43,10 +52,11 @@ func FuzzInsiderServer(f *testing.F) { fuzzInsider(f, handshake.Server) }
 
 func fuzzInsider(f *testing.F, role handshake.Role) {
 	// The server finishes the first, and the client the second.
-	agreements := []kx.KeyAgreement{constant(3), constant(4), constant(1), smallPPM, smallTPM}
+	agreements := []kx.KeyAgreement{constant(3), constant(4), constant(1), smallPPM, smallTPM, kx.None()}
 	hybrids := []handshake.Hybrid{handshake.InsecureNeuralOnly, handshake.X25519, handshake.X25519MLKEM768}
 	for i := range byte(len(agreements)) {
-		f.Add(i, i, i, []byte{}, []byte{})
+		f.Add(i, i, i, i, []byte{}, []byte{})
+		f.Add(i, i+1, i, withAll-i, []byte{}, []byte{})
 	}
 	for _, faults := range [][]byte{
 		{inHello, 0, flip, 0, 0, 1, 2}, {inHello, 0, flip, 0, 0, 33, 2}, {inHello, 0, flip, 0, 0, 60, 1},
@@ -56,20 +66,36 @@ func fuzzInsider(f *testing.F, role handshake.Role) {
 		{inMessage, 3, flip, 0, 0, 1, 1}, {inMessage, 4, flip, 0, 0, 1, 1}, {inMessage, 1, cut, 0, 0, 0, 0},
 		{inMessage, 0, repeat, 0, 0, 0, 0}, {inMessage, 2, replace, 0, 0, 0, 2}, {inMessage, 1, replace, 1, 0, 0, 3},
 		{inRecord, 0, insert, 0, 0xff, 0xff, 0}, {inRecord, 1, insert, 0, 0xff, 0xff, 0}, {inRecord, 0, repeat, 0, 0, 0, 0},
-		{inRecord, 1, flip, 0, 0, 0, 3}, {inRecord, 0, cut, 0, 0, 1, 0}, {inRefusal},
+		{inRecord, 1, flip, 0, 0, 0, 3}, {inRecord, 0, cut, 0, 0, 1, 0}, {inRefusal}, {inRefusal, 1},
 		{inFields, 0, repeat, 0, 0, 0, 0}, {inFields, 0, replace, 1, 0, 0, 2}, {inMessage, 2, repeat, 0, 0, 0, 0},
 	} {
-		f.Add(byte(0), byte(1), byte(askTicket), faults, []byte{5, 2, 0, 1, '\n'})
-		f.Add(byte(1), byte(1), byte(holdTicket), faults, []byte{5, 2})
+		f.Add(byte(0), byte(1), byte(askTicket), byte(0), faults, []byte{5, 0, 2, 1, '\n'})
+		f.Add(byte(1), byte(1), byte(holdTicket), byte(withAll), faults, []byte{5, 2})
+	}
+	for n := range byte(4) {
+		for _, edit := range [][]byte{
+			{flip, 0, 0, 0, 1}, {flip, 0, 0, 1, 1}, {flip, 0, 0xff, 0xfe, 1}, {cut, 0, 0, 0, 0}, {cut, 0, 0, 1, 0},
+			{insert, 0, 0xff, 0xff, 0}, {repeat, 0, 0, 0, 0}, {replace, 0, 0, 0, 2}, {replace, 1, 0, 0, 2},
+		} {
+			f.Add(byte(5), byte(1), byte(askTicket), byte(withAll), append([]byte{inFields, n}, edit...), []byte{refpeer.FieldHeartbeat, 0, 0, 0, n})
+		}
 	}
 
-	f.Fuzz(func(t *testing.T, agreement, hybrid, tickets byte, faults, spare []byte) {
+	f.Fuzz(func(t *testing.T, agreement, hybrid, tickets, fields byte, faults, spare []byte) {
 		cfg := newConfig(testKey(0), pick(hybrids, hybrid), pick(agreements, agreement), smallPPM)
+		if fields&withProtocols != 0 {
+			cfg.Protocols = []string{"a", "bb"}
+		}
+		if fields&withHeartbeat != 0 {
+			cfg.Heartbeat = time.Second
+		}
+		if fields&withBinding != 0 {
+			cfg.Binding = []byte("outer")
+		}
 		cache := new(slot)
 		var session *refpeer.Session
-		if tickets %= holdTicket + 1; tickets != noTickets {
-			cfg.SessionCache = cache
-		}
+		tickets %= holdTicket + 1
+		cfg.SessionCache, cfg.DisableResumption = cache, tickets == noTickets
 		if tickets == holdTicket {
 			session = earlierSession(cfg)
 		}
@@ -112,6 +138,7 @@ var refusals = []error{
 	refpeer.RefuseMalformed: handshake.ErrProtocol, refpeer.RefuseServerName: handshake.ErrServerName,
 	refpeer.RefuseHybrid: handshake.ErrHybrid, refpeer.RefuseCipher: handshake.ErrNoCipher,
 	refpeer.RefuseAgreement: handshake.ErrNoAgreement, refpeer.RefuseShare: handshake.ErrKeyShare,
+	refpeer.RefuseBinding: handshake.ErrBinding,
 }
 
 func misbehave(faults, spare []byte) refpeer.Hooks {
@@ -120,7 +147,7 @@ func misbehave(faults, spare []byte) refpeer.Hooks {
 	for fault := range slices.Chunk(faults, faultBytes) {
 		fault = slices.Concat(fault, make([]byte, faultBytes-len(fault)))
 		at := [2]byte{fault[0] % stages, fault[1] % 32}
-		if at[0] != inMessage && at[0] != inRecord {
+		if at[0] == inHello || at[0] == inChoices {
 			at[1] = 0
 		}
 		edits[at] = append(edits[at], fault[2:]...)
@@ -135,27 +162,36 @@ func misbehave(faults, spare []byte) refpeer.Hooks {
 		earlier[stage] = append(earlier[stage], item)
 		return slices.DeleteFunc(pieces, func(p []byte) bool { return len(p) == 0 })
 	}
-	return refpeer.Hooks{
-		Hello: func(body []byte) []byte { return slices.Concat(apply(inHello, body)...) },
-		ClientHello: func(h *refpeer.ClientHello) {
-			var field []byte
-			if len(h.Fields) > 0 {
-				field, h.Fields = append([]byte{refpeer.FieldTicket}, h.Fields[0].Value...), nil
+	// After the last field comes an empty item, into which edits can put more.
+	editFields := func(fields refpeer.Fields) (out refpeer.Fields) {
+		var items [][]byte
+		for _, f := range fields {
+			items = append(items, append([]byte{byte(f.Type)}, f.Value...))
+		}
+		for _, item := range append(items, nil) {
+			for _, p := range apply(inFields, item) {
+				out = append(out, refpeer.Field{Type: int(p[0]), Value: p[1:]})
 			}
-			for _, p := range apply(inFields, field) {
-				h.Fields = append(h.Fields, refpeer.Field{Type: int(p[0]), Value: p[1:]})
-			}
-		},
-		ServerHello: func(h *refpeer.ServerHello) {
-			choices := script(slices.Concat(apply(inChoices, []byte{h.Cipher, h.Resumed})...))
-			h.Cipher, h.Resumed = byte(choices.next()), byte(choices.next())
-		},
-		Refusal: func() []byte {
-			if edits[[2]byte{inRefusal}] == nil {
+		}
+		return out
+	}
+	refuse := func(n byte) func() []byte {
+		return func() []byte {
+			if edits[[2]byte{inRefusal, n}] == nil {
 				return nil
 			}
-			return append([]byte{}, spare...)
+			padded := refpeer.Refusal(0).Plaintext("")
+			return append(bytes.Clone(spare), padded[min(len(spare), len(padded)):]...)
+		}
+	}
+	return refpeer.Hooks{
+		Hello:       func(body []byte) []byte { return slices.Concat(apply(inHello, body)...) },
+		ClientHello: func(h *refpeer.ClientHello) { h.Fields = editFields(h.Fields) },
+		ServerHello: func(h *refpeer.ServerHello) {
+			choices := script(slices.Concat(apply(inChoices, []byte{h.Cipher, h.Resumed})...))
+			h.Cipher, h.Resumed, h.Fields = byte(choices.next()), byte(choices.next()), editFields(h.Fields)
 		},
+		Refusal: refuse(0), LateRefusal: refuse(1),
 		Message: func(m refpeer.Message) (out []refpeer.Message) {
 			for _, p := range apply(inMessage, append([]byte{m.Type}, m.Body...)) {
 				out = append(out, refpeer.Message{Type: p[0], Body: p[1:]})

@@ -24,7 +24,7 @@ var (
 // handshakeErrors are the classes of failure that a peer can cause.
 var handshakeErrors = []error{
 	handshake.ErrProtocol, handshake.ErrVersion, handshake.ErrAuthentication, handshake.ErrServerName,
-	handshake.ErrHybrid, handshake.ErrNoCipher, handshake.ErrNoAgreement, handshake.ErrKeyShare,
+	handshake.ErrBinding, handshake.ErrHybrid, handshake.ErrNoCipher, handshake.ErrNoAgreement, handshake.ErrKeyShare,
 	handshake.ErrAgreement, handshake.ErrInterrupted,
 }
 
@@ -36,7 +36,7 @@ func newConfig(key authseed.Key, hybrid handshake.Hybrid, agreements ...kx.KeyAg
 	return &handshake.Config{
 		Keys: []authseed.Key{key}, Hybrid: hybrid, Agreements: agreements,
 		Ciphers:    []handshake.Cipher{handshake.AES256GCM, handshake.ChaCha20Poly1305},
-		TicketKeys: must(handshake.NewTicketKeys(ticketKey)),
+		TicketKeys: must(handshake.NewTicketKeys(ticketKey)), SessionCache: new(slot),
 	}
 }
 
@@ -46,9 +46,12 @@ func constant(messages int) kx.KeyAgreement { return harness.Plug(refpeer.Consta
 func peerLike(cfg *handshake.Config, env handshake.Env) refpeer.Config {
 	peer := refpeer.Config{
 		Key: refpeer.Key(cfg.Keys[0].Bytes()), ServerName: cfg.ServerName, Hybrid: byte(cfg.Hybrid),
-		AskTicket:  cfg.SessionCache != nil && cfg.Hybrid != handshake.InsecureNeuralOnly,
-		TicketKeys: []refpeer.Key{refpeer.Key(ticketKey.Bytes())},
-		Rand:       env.Rand, Now: env.Now,
+		AskTicket: !cfg.DisableResumption && cfg.Hybrid != handshake.InsecureNeuralOnly,
+		Protocols: cfg.Protocols, Binding: cfg.Binding, Heartbeat: cfg.Heartbeat,
+		Rand: env.Rand, Now: env.Now,
+	}
+	if !cfg.DisableResumption {
+		peer.TicketKeys = []refpeer.Key{refpeer.Key(ticketKey.Bytes())}
 	}
 	for _, c := range cfg.Ciphers {
 		peer.Ciphers = append(peer.Ciphers, byte(c))
@@ -95,8 +98,8 @@ func requireAlike(t *testing.T, result *handshake.Result, peer *refpeer.Conn) {
 	require.NotNil(t, peer)
 	s := result.State
 	require.Equal(t,
-		[]any{peer.Agreement, peer.Cipher, peer.Hybrid, peer.Resumed, peer.Export("fuzz", nil, 32)},
-		[]any{s.Agreement, byte(s.Cipher), byte(s.Hybrid), s.Resumed, must(result.Exporter.Export("fuzz", nil, 32))})
+		[]any{peer.Agreement, peer.Protocol, peer.Cipher, peer.Hybrid, peer.Resumed, peer.Export("fuzz", nil, 32)},
+		[]any{s.Agreement, s.Protocol, byte(s.Cipher), byte(s.Hybrid), s.Resumed, must(result.Exporter.Export("fuzz", nil, 32))})
 }
 
 // A slot is a cache of one session.

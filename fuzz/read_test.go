@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,8 +20,8 @@ import (
 // What the transport does at a read. Each step has a size after it.
 const (
 	deliver = iota
-	timeOut
-	deliverAndTimeOut
+	timeOut // it delivers only after the reader's deadline
+	timeOutTwice
 	deliverNothing
 	deliveries
 )
@@ -35,14 +37,15 @@ const (
 
 const (
 	mostRecords  = 64
-	emptyAllowed = 16 // in a row
+	emptyAllowed = 16          // in a row, with End
+	patience     = time.Second // of each call
 )
 
 // FuzzRead seals records of the given sizes and End, edits them, and has the
 // transport deliver the result in pieces, between timeouts.
 func FuzzRead(f *testing.F) {
 	sizes := []byte{5, 0, size384, size64K, 100, size18K}
-	choppy := []byte{deliver, 3, timeOut, 0, deliverAndTimeOut, 30, deliverNothing, 0, deliver, size18K, timeOut, 0}
+	choppy := []byte{deliver, 3, timeOut, 0, timeOutTwice, 30, deliverNothing, 0, deliver, size18K, timeOut, 0}
 	for i, edits := range [][]byte{
 		{}, {flip, 0, 0, 0, 1}, {flip, 2, 0, 1, 1}, {flip, 2, 0, 3, 1}, {flip, 3, 1, 0, 1}, {flip, 6, 0, 19, 1},
 		{cut, 6, 0, 0, 0}, {cut, 6, 0, 2, 0}, {cut, 4, 0, 0, 0}, {repeat, 2, 0, 0, 0}, {swap, 5, 0, 0, 6},
@@ -52,41 +55,46 @@ func FuzzRead(f *testing.F) {
 		f.Add(byte(useWriteTo|arriveEarly), sizes, edits, choppy[2*(i%6):], []byte{3})
 		f.Add(byte(0), sizes, edits, choppy[4:], []byte{})
 	}
+	f.Add(byte(0), make([]byte, emptyAllowed-1), []byte{}, []byte{}, []byte{})
 	f.Add(byte(0), make([]byte, emptyAllowed), []byte{}, []byte{}, []byte{})
-	f.Add(byte(0), make([]byte, emptyAllowed+1), []byte{}, []byte{}, []byte{})
 
 	f.Fuzz(func(t *testing.T, options byte, sizes, edits, steps, reads []byte) {
-		source := &choppySource{steps: steps, end: io.EOF, endWithData: options&endWithData != 0}
-		if options&endInReset != 0 {
-			source.end = errReset
-		}
-		var want []byte
-		var wantErrs []error
-		c, raw := establish(t, options&useChaCha, func(send, _ *record.Key) (early []byte) {
-			records := sealAll(send, sizes)
-			source.rest = slices.Concat(edit(records, edits)...)
-			want, wantErrs = modelRead(records, source.rest)
-			if options&arriveEarly != 0 {
-				n := min(len(source.rest), 1000)
-				early, source.rest = source.rest[:n], source.rest[n:]
-			}
-			return early
-		})
-		defer c.Abort()
-		raw.Reader = source
-
-		got, err := readAll(t, c, source, reads, options&useWriteTo != 0)
-		requireBytes(t, want, got)
-		if wantErrs == nil {
-			require.Equal(t, io.EOF, err)
-		} else {
-			requireClass(t, err, wantErrs...)
-			require.ErrorIs(t, c.CloseWrite(), err, "End after a failure would tell the peer that all is well")
-		}
-		n, again := c.Read(make([]byte, 100))
-		require.Zero(t, n)
-		require.Equal(t, err, again)
+		synctest.Test(t, func(t *testing.T) { readInSteps(t, options, sizes, edits, steps, reads) })
 	})
+}
+
+func readInSteps(t *testing.T, options byte, sizes, edits, steps, reads []byte) {
+	source := &choppySource{steps: steps, end: io.EOF, endWithData: options&endWithData != 0}
+	if options&endInReset != 0 {
+		source.end = errReset
+	}
+	var want []byte
+	var wantErrs []error
+	c, raw := establish(t, options&useChaCha, func(send, _ *record.Key) (early []byte) {
+		records := sealAll(send, sizes)
+		source.rest = slices.Concat(edit(records, edits)...)
+		want, wantErrs = modelRead(records, source.rest)
+		if options&arriveEarly != 0 {
+			n := min(len(source.rest), 1000)
+			early, source.rest = source.rest[:n], source.rest[n:]
+		}
+		return early
+	})
+	defer time.Sleep(time.Minute) // for a read of the transport that is still under way
+	defer c.Abort()
+	raw.Reader = source
+
+	got, err := readAll(t, c, reads, options&useWriteTo != 0)
+	requireBytes(t, want, got)
+	if wantErrs == nil {
+		require.Equal(t, io.EOF, err)
+	} else {
+		requireClass(t, err, wantErrs...)
+		require.ErrorIs(t, c.CloseWrite(), err, "End after a failure would tell the peer that all is well")
+	}
+	n, again := c.Read(make([]byte, 100))
+	require.Zero(t, n)
+	require.Equal(t, err, again)
 }
 
 func sealAll(key *record.Key, sizes script) (records [][]byte) {
@@ -102,7 +110,7 @@ func sealAll(key *record.Key, sizes script) (records [][]byte) {
 func modelRead(records [][]byte, stream []byte) (data []byte, errs []error) {
 	whole, rest := intact(stream, records)
 	empty := 0
-	for _, r := range records[:min(whole, len(records)-1)] {
+	for _, r := range records[:whole] {
 		if empty++; len(r) > record.Overhead {
 			data, empty = plaintext[:len(data)+len(r)-record.Overhead], 0
 		} else if empty > emptyAllowed {
@@ -121,10 +129,11 @@ func modelRead(records [][]byte, stream []byte) (data []byte, errs []error) {
 }
 
 // readAll goes on after timeouts, up to the first other error.
-func readAll(t *testing.T, c *conn.Conn, source *choppySource, sizes script, writeTo bool) ([]byte, error) {
+func readAll(t *testing.T, c *conn.Conn, sizes script, writeTo bool) ([]byte, error) {
 	var got bytes.Buffer
 	for {
-		before, timeouts := got.Len(), source.timeouts
+		before, deadline := got.Len(), time.Now().Add(patience)
+		c.SetReadDeadline(deadline) // it fails once the connection has
 		var err error
 		if writeTo && len(sizes) == 0 {
 			var n int64
@@ -145,7 +154,7 @@ func readAll(t *testing.T, c *conn.Conn, source *choppySource, sizes script, wri
 			clear(p) // to expose a connection that kept p
 		}
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			require.Greater(t, source.timeouts, timeouts, "a timeout stuck")
+			require.False(t, time.Now().Before(deadline), "a timeout stuck")
 		} else if err != nil {
 			return got.Bytes(), err
 		}
@@ -160,25 +169,25 @@ type choppySource struct {
 	steps       script
 	end         error
 	endWithData bool
-	timeouts    int
 	idle        bool // the last read gave nothing
 }
 
 func (s *choppySource) Read(p []byte) (n int, err error) {
 	if len(s.steps) > 0 {
 		step, size := s.steps.next()%deliveries, max(1, s.steps.size())
-		if step == timeOut || step == deliverNothing && !s.idle {
+		switch {
+		case step == timeOut:
+			time.Sleep(patience * 11 / 10)
+		case step == timeOutTwice:
+			time.Sleep(patience * 21 / 10)
+		case step == deliverNothing && !s.idle:
 			size = 0
-		}
-		if step == timeOut || step == deliverAndTimeOut {
-			err = os.ErrDeadlineExceeded
-			s.timeouts++
 		}
 		p = p[:min(len(p), size)]
 	}
 	n = copy(p, s.rest)
 	s.rest, s.idle = s.rest[n:], n == 0
-	if err == nil && len(s.rest) == 0 && (n == 0 || s.endWithData) {
+	if len(s.rest) == 0 && (n == 0 || s.endWithData) {
 		err = s.end
 	}
 	return n, err

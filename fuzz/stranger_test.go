@@ -7,12 +7,14 @@ import (
 	"slices"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/handshake"
-	"github.com/neuralkx/neuralkx/internal/record"
 	"github.com/neuralkx/neuralkx/kx"
+	"github.com/neuralkx/neuralkx/spec/refpeer"
+	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
 )
 
 // A recording is one honest handshake, as one role saw it. Its seeded randomness
@@ -28,18 +30,22 @@ type recording struct {
 func recordings() (all []recording) {
 	for _, role := range roles {
 		for i, c := range []struct {
-			hybrid           handshake.Hybrid
-			agreement        kx.KeyAgreement
-			resumed, refused bool
+			hybrid                   handshake.Hybrid
+			agreement                kx.KeyAgreement
+			resumed, refused, fields bool
 		}{
 			{hybrid: handshake.InsecureNeuralOnly, agreement: smallPPM},
 			{hybrid: handshake.X25519, agreement: smallTPM},
 			{hybrid: handshake.X25519, agreement: smallPPM, resumed: true},
 			{hybrid: handshake.X25519MLKEM768, agreement: constant(2)},
 			{hybrid: handshake.InsecureNeuralOnly, agreement: smallPPM, refused: true},
+			{hybrid: handshake.X25519, agreement: kx.None(), fields: true},
 		} {
 			cfg, cache := newConfig(testKey(byte(len(all))), c.hybrid, c.agreement), new(slot)
 			cfg.SessionCache, cfg.Ciphers = cache, cfg.Ciphers[i%2:]
+			if c.fields {
+				cfg.Protocols, cfg.Heartbeat, cfg.Binding = []string{"a"}, time.Second, []byte("outer")
+			}
 			peer := peerLike(cfg, seededEnv(1))
 			if c.resumed {
 				peer.Session = earlierSession(cfg)
@@ -49,17 +55,9 @@ func recordings() (all []recording) {
 			}
 			r := recording{role: role, cfg: *cfg, session: cache.session}
 			m := meet(role, cfg, seededEnv(2), peer)
-			r.heard, r.said, r.result = frames(m.sent.Bytes()), frames(m.heard.Bytes()), m.Machine.Result()
+			r.heard, r.said, r.result = harness.Frames(m.sent.Bytes()), harness.Frames(m.heard.Bytes()), m.Machine.Result()
 			all = append(all, r)
 		}
-	}
-	return all
-}
-
-func frames(stream []byte) (all [][]byte) {
-	for len(stream) > 0 {
-		_, n := record.ParseHeader(stream)
-		all, stream = append(all, stream[:record.HeaderBytes+n]), stream[record.HeaderBytes+n:]
 	}
 	return all
 }
@@ -73,9 +71,10 @@ func FuzzStranger(f *testing.F) {
 		f.Add(byte(i), append(honest, "and then"...), []byte{})
 		f.Add(byte(i), []byte("GET / HTTP/1.1\r\n\r\n"), []byte{})
 		f.Add(byte(i), slices.Concat(r.said...), []byte{})
-		f.Add(byte(i), []byte{byte(record.Rejection), 0, 0, 1, byte(i)}, []byte{})
+		f.Add(byte(i), refpeer.Frame(refpeer.FrameRejection, []byte{byte(i)}), []byte{})
+		f.Add(byte(i), refpeer.Frame(refpeer.FrameRejection, []byte{2, 0, byte(i)}), []byte{})
 		for _, edits := range [][]byte{
-			{flip, 0, 0, 1, 1}, {flip, 0, 0, 5, 2}, {flip, 0, 0, 10, 1}, {flip, 0, 0, 40, 1}, {flip, 0, 0xff, 0xfe, 1},
+			{flip, 0, 0, 1, 1}, {flip, 0, 0, 5, 2}, {flip, 0, 0, 5, 3}, {flip, 0, 0, 10, 1}, {flip, 0, 0, 40, 1}, {flip, 0, 0xff, 0xfe, 1},
 			{flip, byte(len(r.heard) - 1), 0xff, 0xfe, 1}, {cut, byte(len(r.heard) - 1), 0, 9, 0}, {repeat, 1, 0, 0, 1},
 		} {
 			f.Add(byte(i), []byte{}, edits)
@@ -103,7 +102,7 @@ func FuzzStranger(f *testing.F) {
 		} else {
 			requireClass(t, err, handshakeErrors...)
 			require.Nil(t, result)
-			require.True(t, raw.closed)
+			require.True(t, raw.closed.Load())
 			require.True(t, cache.session == nil || cache.session == r.session, "a failed handshake left a session")
 		}
 
@@ -114,7 +113,7 @@ func FuzzStranger(f *testing.F) {
 			answers = whole + min(whole, 1)
 		}
 		if r.role == handshake.Server && whole == 0 && said.Len() > 0 {
-			require.Equal(t, []byte{byte(record.Rejection), 0, 0, 1}, said.Bytes()[:said.Len()-1])
+			require.Contains(t, []string{"\xb3\x00\x00\x01\x01", "\xb3\x00\x00\x01\x02", "\xb3\x00\x00\x03\x02\x00\x02"}, said.String(), "only a Rejection")
 		} else {
 			requireBytes(t, slices.Concat(r.said[:min(answers, len(r.said))]...), said.Bytes())
 		}

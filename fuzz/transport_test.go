@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"testing"
 	"testing/cryptotest"
 	"time"
@@ -24,16 +25,29 @@ var errReset = errors.New("the transport was reset")
 type transport struct {
 	io.Reader
 	io.Writer
-	onWriteDeadline func(time.Time)
-	closed          bool
+	onWriteDeadline func(time.Time) // may be nil, as may the next
+	onClose         func()
+	closed          atomic.Bool
 }
 
-func (t *transport) Close() error                        { t.closed = true; return nil }
-func (t *transport) LocalAddr() net.Addr                 { return &net.TCPAddr{} }
-func (t *transport) RemoteAddr() net.Addr                { return &net.TCPAddr{} }
-func (t *transport) SetDeadline(at time.Time) error      { return t.SetWriteDeadline(at) }
-func (t *transport) SetReadDeadline(time.Time) error     { return nil }
-func (t *transport) SetWriteDeadline(at time.Time) error { t.onWriteDeadline(at); return nil }
+func (t *transport) Close() error {
+	if t.closed.Store(true); t.onClose != nil {
+		t.onClose()
+	}
+	return nil
+}
+
+func (t *transport) SetWriteDeadline(at time.Time) error {
+	if t.onWriteDeadline != nil {
+		t.onWriteDeadline(at)
+	}
+	return nil
+}
+
+func (t *transport) LocalAddr() net.Addr             { return &net.TCPAddr{} }
+func (t *transport) RemoteAddr() net.Addr            { return &net.TCPAddr{} }
+func (t *transport) SetDeadline(at time.Time) error  { return t.SetWriteDeadline(at) }
+func (t *transport) SetReadDeadline(time.Time) error { return nil }
 
 type readerFunc func([]byte) (int, error)
 
@@ -54,7 +68,8 @@ func establish(t *testing.T, cipher byte, established func(send, receive *record
 	raw := &transport{Reader: client, Writer: writerFunc(func(flight []byte) (int, error) {
 		n, err := client.Write(flight)
 		if r := client.Machine.Result(); r != nil {
-			client.Unread.Write(established(record.NewKey(cfg.Ciphers[0], r.Send), record.NewKey(cfg.Ciphers[0], r.Receive)))
+			send, receive := record.NewKey(cfg.Ciphers[0], r.Send), record.NewKey(cfg.Ciphers[0], r.Receive)
+			client.Unread.Write(established(&send, &receive))
 		}
 		return n, err
 	})}
