@@ -2,14 +2,15 @@ package conn_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
 	"os"
-	"runtime"
-	"sync"
-	"sync/atomic"
+	"strings"
+	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -20,115 +21,280 @@ import (
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
-// A socket is a pipe that passes for TCP with full buffers, on a fake clock.
-type socket struct {
-	net.Conn
-	closed    chan struct{}
-	once      sync.Once
-	deadlines func() error // if set, stands in for setting one
-}
-
-func (s *socket) LocalAddr() net.Addr { return &net.TCPAddr{} }
-
-func (s *socket) Close() error {
-	s.once.Do(func() { close(s.closed) })
-	return s.Conn.Close()
-}
-
-func (s *socket) deadline(set func(time.Time) error, t time.Time) error {
-	if s.deadlines != nil {
-		return s.deadlines()
+// soon runs f beside the test, and returns what waits for its error.
+func soon(f func() error) func() error {
+	wait := later(func() (struct{}, error) { return struct{}{}, f() })
+	return func() error {
+		_, err := wait()
+		return err
 	}
-	return set(t)
 }
 
-func (s *socket) SetReadDeadline(t time.Time) error  { return s.deadline(s.Conn.SetReadDeadline, t) }
-func (s *socket) SetWriteDeadline(t time.Time) error { return s.deadline(s.Conn.SetWriteDeadline, t) }
-
-func overSocket(t *testing.T) (client, server *conn.Conn, raw *socket) {
-	a, b := pipe(t)
-	raw = &socket{Conn: a, closed: make(chan struct{})}
-	client, server = upgradeBoth(t, raw, b, config())
-	return client, server, raw
+func shutdown(t *testing.T, c *conn.Conn) func() error {
+	return soon(func() error { return c.Shutdown(t.Context()) })
 }
 
-func TestCloseWithFullBuffers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client, server, raw := overSocket(t)
-		begin := time.Now()
-		assert.ErrorIs(t, client.Close(), os.ErrDeadlineExceeded)
-		<-raw.closed
-		assert.Equal(t, 4*time.Second, time.Since(begin))
-		_, err := server.Read(make([]byte, 1))
-		assert.Equal(t, io.ErrUnexpectedEOF, err)
-	})
+func readAll(c io.Reader) func() ([]byte, error) {
+	return later(func() ([]byte, error) { return io.ReadAll(c) })
 }
 
-func TestCloseDoesNotWaitForThePeer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for peerCloses, want := range map[bool]time.Duration{true: time.Second, false: 4 * time.Second} {
-			client, server, raw := overSocket(t)
-			wait := later(func() ([]byte, error) { return io.ReadAll(server) })
-			require.NoError(t, client.SetDeadline(past))
-			begin := time.Now()
-			require.NoError(t, client.Close())
-			assert.Zero(t, time.Since(begin))
-			_, err := wait()
-			assert.NoError(t, err)
-			if time.Sleep(time.Second); peerCloses {
+func TestShutdownGivesNilOnlyIfEveryByteWasRead(t *testing.T) {
+	for _, size := range []int{1, 100_000} {
+		for unread, want := range []error{nil, conn.ErrUnread} {
+			eachTransport(t, func(t *testing.T, over transport) {
+				client, server := connect(t, over)
+				wait := soon(func() error {
+					_, err := client.Write(random(size))
+					return errors.Join(err, client.Shutdown(t.Context()))
+				})
+				_, err := io.ReadFull(server, make([]byte, size-unread))
+				require.NoError(t, err)
 				assert.NoError(t, server.Close())
-			}
-			<-raw.closed
-			assert.Equal(t, want, time.Since(begin))
+				assert.ErrorIs(t, wait(), want)
+			})
 		}
-
-		client, server := connect(t, pipe)
-		begin := time.Now()
-		assert.NoError(t, errors.Join(client.Close(), server.Close()))
-		synctest.Wait()
-		assert.Equal(t, time.Millisecond, time.Since(begin))
-		assert.Error(t, client.NetConn().SetDeadline(past), "the pipe is closed")
-	})
+	}
 }
 
-func TestCloseSendsWhatATimedOutWriteCounted(t *testing.T) {
+func TestShutdownWithoutAReceipt(t *testing.T) {
+	for want, end := range map[error]func(*conn.Conn) error{
+		conn.ErrNoReceipt: (*conn.Conn).Abort,
+		conn.ErrUnread:    func(c *conn.Conn) error { c.Disclaim(); return c.Close() },
+	} {
+		client, server := connect(t, loopback.Pair)
+		write(t, client, []byte("read, and then lost"))
+		wait := shutdown(t, client)
+		_, err := io.ReadAll(server)
+		require.NoError(t, errors.Join(err, end(server)))
+		assert.ErrorIs(t, wait(), want)
+	}
+}
+
+func TestBytesThatAWriterRefusedAreNotReceipted(t *testing.T) {
+	client, server := connect(t, loopback.Pair)
+	write(t, client, []byte("abc"))
+	wait := shutdown(t, client)
+	_, err := io.Copy(writerFunc(func([]byte) (int, error) { return 2, syscall.ENOSPC }), server)
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	require.NoError(t, server.Close())
+	assert.ErrorContains(t, wait(), "2 of 3 bytes")
+}
+
+func TestShutdownOutwaitsAnyPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, server, _ := overSocket(t)
-		require.NoError(t, client.SetDeadline(time.Now().Add(time.Second)))
-		n, err := client.Write([]byte("counted"))
-		requireTimeout(t, err)
-		require.NoError(t, client.Close())
-		got, err := io.ReadAll(server)
-		assert.NoError(t, err)
-		assert.Equal(t, "counted"[:n], string(got))
-		server.Close()
+		client, server := connect(t, pipe)
+		wait := shutdown(t, client)
+		time.Sleep(time.Hour)
+		_, err := io.ReadAll(server)
+		time.Sleep(time.Hour)
+		assert.NoError(t, errors.Join(err, server.Close(), wait()))
 	})
 }
 
-func TestCloseFreesBlockedCalls(t *testing.T) {
-	for _, deadlines := range []func() error{nil, func() error { return errors.ErrUnsupported }} {
-		for _, writing := range []bool{false, true} {
+func TestShutdownThatGivesUpStillDelivers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		assert.Equal(t, context.DeadlineExceeded, client.Shutdown(ctx))
+		time.Sleep(time.Minute)
+		_, err := io.ReadAll(server)
+		assert.NoError(t, errors.Join(err, server.Close()))
+	})
+}
+
+func TestWritingToAPeerThatClosedUnread(t *testing.T) {
+	for _, size := range []int{1, 12 << 20} {
+		client, server := connect(t, loopback.Pair)
+		require.NoError(t, server.Close())
+		_, writeErr := client.Write(make([]byte, size))
+		_ = client.CloseWrite()
+		_, readErr := io.ReadAll(client)
+		assert.NoError(t, readErr)
+		assert.ErrorIs(t, client.Close(), conn.ErrUnread, "after the Write gave %v", writeErr)
+
+		client, server = connect(t, loopback.Pair)
+		require.NoError(t, server.Close())
+		_, _ = client.Write(make([]byte, size))
+		assert.ErrorIs(t, client.Shutdown(t.Context()), conn.ErrUnread)
+	}
+
+	client, server := connect(t, loopback.Pair)
+	require.NoError(t, server.Close())
+	_, err := io.ReadAll(client)
+	require.NoError(t, err)
+	n, err := client.Write([]byte("too late"))
+	assert.Zero(t, n)
+	assert.ErrorIs(t, err, conn.ErrPeerClosed)
+	assert.ErrorIs(t, err, syscall.EPIPE)
+}
+
+// endings are the ways to end a stream, and what each says of a cut.
+var endings = map[string]struct {
+	end    func(*conn.Conn) error
+	onACut error
+}{
+	"Close":      {(*conn.Conn).Close, nil},
+	"CloseWrite": {(*conn.Conn).CloseWrite, conn.ErrCut},
+	"Shutdown":   {func(c *conn.Conn) error { return c.Shutdown(context.Background()) }, conn.ErrCut},
+}
+
+func TestOnlyAWholeStreamEndsCleanly(t *testing.T) {
+	failure := errors.New("the source failed")
+	failing := func() io.Reader { return io.MultiReader(strings.NewReader("half"), iotest.ErrReader(failure)) }
+	timeOut := func(t *testing.T, c *conn.Conn) int64 {
+		require.NoError(t, c.SetWriteDeadline(time.Now().Add(20*time.Millisecond)))
+		n, err := c.Write(make([]byte, 32<<20))
+		requireTimeout(t, err)
+		return int64(n)
+	}
+	for name, c := range map[string]struct {
+		run   func(*testing.T, *conn.Conn) int64
+		whole bool
+	}{
+		"timeout": {timeOut, false},
+		"timeout in small writes": {func(t *testing.T, c *conn.Conn) int64 {
+			require.NoError(t, c.SetWriteDeadline(time.Now().Add(20*time.Millisecond)))
+			n, _ := io.Copy(writerFunc(c.Write), readerFunc(func(p []byte) (int, error) { return len(p), nil }))
+			return n
+		}, false},
+		"failing source": {func(t *testing.T, c *conn.Conn) int64 {
+			n, _ := io.Copy(c, failing())
+			return n
+		}, false},
+		"cut source": {func(t *testing.T, c *conn.Conn) int64 {
+			far, near := connect(t, loopback.Pair)
+			write(t, far, []byte("half"))
+			far.Abort()
+			n, _ := io.Copy(struct{ *conn.Conn }{c}, near)
+			return n
+		}, false},
+		"copy under way": {func(t *testing.T, c *conn.Conn) int64 {
+			r, w := io.Pipe()
+			t.Cleanup(func() { w.Close() })
+			go io.Copy(c, r)
+			w.Write([]byte("half"))
+			w.Write(nil) // returns once the copy has written, and reads again
+			return 4
+		}, false},
+		"failure, then an empty write": {func(t *testing.T, c *conn.Conn) int64 {
+			n, _ := io.Copy(c, failing())
+			write(t, c, nil)
+			return n
+		}, true},
+	} {
+		for how, ending := range endings {
+			t.Run(name+"/"+how, func(t *testing.T) {
+				client, server := connect(t, narrowTCP)
+				written := c.run(t, client)
+				wait := soon(func() error { return ending.end(client) })
+				n, err := io.Copy(io.Discard, server)
+				assert.Equal(t, written, n, "what was written still arrives")
+				assert.NoError(t, server.Close())
+				if c.whole {
+					assert.NoError(t, errors.Join(err, wait()))
+				} else {
+					assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+					assert.Equal(t, ending.onACut, wait())
+				}
+			})
+		}
+	}
+}
+
+func TestCloseWriteCutsAWriteUnderWayAndTheReplyStillComes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		wait := later(func() (int, error) { return client.Write(random(1 << 20)) })
+		synctest.Wait()
+		require.Equal(t, conn.ErrCut, client.CloseWrite())
+		got, err := io.ReadAll(server)
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		n, err := wait()
+		assert.ErrorIs(t, err, conn.ErrWriteClosed)
+		assert.Len(t, got, n)
+
+		reply := readAll(client)
+		write(t, server, []byte("incomplete"))
+		require.NoError(t, server.Close())
+		got, err = reply()
+		assert.NoError(t, errors.Join(err, client.Close()))
+		assert.Equal(t, "incomplete", string(got))
+	})
+}
+
+func TestCloseFreesAReadAtOnceAndEndsCleanly(t *testing.T) {
+	for _, over := range []transport{pipe, withDeadlines(pipe, ignored), withDeadlines(pipe, unsupported), withDeadlines(pipe, closing)} {
+		synctest.Test(t, func(t *testing.T) {
+			client, server := connect(t, over)
+			blocked := []func() ([]byte, error){readAll(client), readAll(client)}
+			synctest.Wait()
+			begin := time.Now()
+			waitClose := soon(client.Close)
+			for _, wait := range blocked {
+				_, err := wait()
+				assert.ErrorIs(t, err, net.ErrClosed)
+			}
+			assert.Zero(t, time.Since(begin))
+			time.Sleep(time.Minute)
+			_, err := io.ReadAll(server)
+			assert.NoError(t, errors.Join(err, waitClose(), server.Close()))
+		})
+	}
+}
+
+func TestCloseFreesAWrite(t *testing.T) {
+	for _, c := range []struct {
+		over  transport
+		after time.Duration
+	}{{pipe, 0}, {withDeadlines(pipe, unsupported), 0}, {withDeadlines(pipe, ignored), 4 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			client, server := connect(t, c.over)
+			blocked := func() error { _, err := client.Write(random(1 << 20)); return err }
+			first, second := soon(blocked), soon(blocked)
+			synctest.Wait()
+			begin := time.Now()
+			waitClose := soon(client.Close)
+			assert.ErrorIs(t, first(), net.ErrClosed)
+			assert.ErrorIs(t, second(), net.ErrClosed)
+			assert.Equal(t, c.after, time.Since(begin))
+			assert.NoError(t, waitClose())
+			assert.LessOrEqual(t, time.Since(begin), 4*time.Second)
+			_, err := io.ReadAll(server)
+			assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+			server.Close()
+		})
+	}
+}
+
+func TestCloseWaitsForRoomWithinTheWriteDeadline(t *testing.T) {
+	for deadline, want := range map[time.Duration]time.Duration{-time.Second: 0, time.Second: time.Second, time.Hour: 4 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			client, server := connect(t, pipe)
+			begin := time.Now()
+			require.NoError(t, errors.Join(client.SetWriteDeadline(begin.Add(deadline)), client.Close()))
+			assert.Equal(t, want, time.Since(begin))
+			time.Sleep(4 * time.Minute)
+			_, err := io.ReadAll(server)
+			assert.NoError(t, errors.Join(err, server.Close()), "a slow reader still gets a clean end")
+		})
+	}
+}
+
+func TestAbortEndsEveryWaitAtOnce(t *testing.T) {
+	nested := func(t testing.TB) (client, server net.Conn) { return connect(t, pipe) }
+	for _, over := range []transport{pipe, nested} {
+		for _, ending := range endings {
 			synctest.Test(t, func(t *testing.T) {
-				client, server, raw := overSocket(t)
-				raw.deadlines = deadlines
-				calls := []func() (int, error){later(func() (int, error) { return client.Read(make([]byte, 1)) })}
-				if writing {
-					calls = append(calls, later(func() (int, error) { return client.Write(random(1 << 20)) }))
-				}
+				client, server := connect(t, over)
+				wait := soon(func() error { return ending.end(client) })
 				synctest.Wait()
-				if !writing {
-					go io.Copy(io.Discard, server)
-				}
 				begin := time.Now()
-				assert.NoError(t, client.Close())
-				for _, wait := range calls {
-					_, err := wait()
-					assert.ErrorIs(t, err, net.ErrClosed)
-				}
-				assert.Zero(t, time.Since(begin))
+				client.Abort()
+				wait()
 				_, err := io.ReadAll(server)
-				assert.Equal(t, writing, errors.Is(err, io.ErrUnexpectedEOF), "half a Write is no whole stream")
-				<-raw.closed
+				assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+				assert.Zero(t, time.Since(begin))
 			})
 		}
 	}
@@ -142,43 +308,12 @@ func TestEverythingFailsAfterClose(t *testing.T) {
 		_, writeErr := c.Write(nil)
 		_, copyErr := c.WriteTo(io.Discard)
 		for _, err := range []error{
-			readErr, writeErr, copyErr, c.Close(), c.Abort(), c.CloseWrite(), c.SetDeadline(past), c.SetReadDeadline(past),
+			readErr, writeErr, copyErr, c.Close(), c.Shutdown(t.Context()), c.Wait(t.Context()), c.Abort(), c.CloseWrite(),
+			c.SetDeadline(past), c.SetReadDeadline(past),
 		} {
 			assert.ErrorIs(t, err, net.ErrClosed)
 		}
 	}
-}
-
-func TestLargeReplyThenClose(t *testing.T) {
-	reply := random(8 << 20)
-	for range 3 {
-		client, server := connect(t, loopback.Pair)
-		wait := later(func() (int, error) {
-			n, err := server.Write(reply)
-			return n, errors.Join(err, server.Close())
-		})
-		// The server reads none of this, which would reset a bare socket.
-		write(t, client, []byte("unread"))
-		got := make([]byte, len(reply)-50_000)
-		_, err := io.ReadFull(client, got)
-		require.NoError(t, err)
-		_, err = wait()
-		require.NoError(t, err)
-		require.NoError(t, client.CloseWrite())
-		rest, err := io.ReadAll(client)
-		require.NoError(t, err)
-		assert.True(t, bytes.Equal(reply, append(got, rest...)))
-	}
-}
-
-func TestCloseStopsAPeerThatKeepsSending(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client, server := connect(t, pipe)
-		go io.Copy(io.Discard, server)
-		require.NoError(t, client.Close())
-		_, err := server.Write(make([]byte, 17<<20))
-		assert.ErrorIs(t, err, io.ErrClosedPipe)
-	})
 }
 
 func TestHalfCloseAndASlowReply(t *testing.T) {
@@ -197,7 +332,19 @@ func TestHalfCloseAndASlowReply(t *testing.T) {
 		reply, err := io.ReadAll(client)
 		require.NoError(t, err)
 		assert.Equal(t, "request", string(reply))
-		assert.NoError(t, client.Close())
+		assert.NoError(t, client.Shutdown(t.Context()))
+	})
+}
+
+func TestCloseWriteThatTimesOutStillEndsTheStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		require.NoError(t, client.SetWriteDeadline(time.Now().Add(time.Second)))
+		requireTimeout(t, client.CloseWrite())
+		_, err := io.ReadAll(server)
+		assert.NoError(t, err)
+		synctest.Wait()
+		assert.NoError(t, client.CloseWrite())
 	})
 }
 
@@ -210,79 +357,77 @@ func TestAbortIsACut(t *testing.T) {
 	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
 }
 
-func TestCloseAfterABadRecordIsACut(t *testing.T) {
-	client, server := connect(t, loopback.Pair)
-	write(t, client.NetConn(), []byte("junk"))
-	_, err := server.Read(make([]byte, 1))
-	require.ErrorIs(t, err, conn.ErrRecord)
-	require.NoError(t, server.Close())
-	_, err = io.ReadAll(client)
-	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
-}
-
-func TestCloseDuringAReadThatNoDeadlineStops(t *testing.T) {
-	client, server, raw := overSocket(t)
-	raw.deadlines = func() error { return nil }
-	wait := later(func() (int, error) { return client.Read(make([]byte, 1)) })
-	write(t, server.NetConn(), nil) // returns once the client reads
-	waitServer := later(func() ([]byte, error) { return io.ReadAll(server) })
-	require.NoError(t, client.Close())
-	_, err := waitServer()
-	assert.NoError(t, errors.Join(err, server.Close()))
-	_, err = wait()
-	assert.ErrorIs(t, err, net.ErrClosed)
-}
-
-// A process that exits after Close must leave nothing unread in its socket.
-func TestCloseReadsAnEndThatHasCome(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		a, b := pipe(t)
-		raw := tapped(&socket{Conn: a, closed: make(chan struct{})})
-		client, server := upgradeBoth(t, raw, b, config())
-		go server.CloseWrite()
-		go io.Copy(io.Discard, server)
-		write(t, client, random(100_000))
-		var read atomic.Bool
-		raw.r = readerFunc(func(p []byte) (int, error) {
-			time.Sleep(100 * time.Microsecond)
-			defer read.Store(true)
-			return a.Read(p)
-		})
-		require.NoError(t, client.Close())
-		assert.True(t, read.Load())
-	})
-}
-
-func TestCloseReportsDataLostInTheBackground(t *testing.T) {
+func TestBadRecordClosesTheTransportAndFreesAWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, server := connect(t, pipe)
-		require.NoError(t, client.SetDeadline(time.Now().Add(time.Second)))
-		_, err := client.Write([]byte("counted"))
-		requireTimeout(t, err)
-		require.NoError(t, errors.Join(client.SetDeadline(time.Time{}), server.Abort()))
+		wait := later(func() (int, error) { return server.Write(random(1 << 20)) })
+		go client.NetConn().Write([]byte("junk"))
 		synctest.Wait()
-		assert.ErrorIs(t, client.Close(), io.ErrClosedPipe)
+		_, err := server.Read(make([]byte, 1))
+		require.ErrorIs(t, err, conn.ErrRecord)
+		_, err = wait()
+		assert.ErrorIs(t, err, conn.ErrRecord)
+		_, err = io.ReadAll(client)
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		assert.NoError(t, server.Close())
 	})
 }
 
-// The second Write waits behind the background flush, or does that work itself.
-func TestCloseDuringAWriteThatGoesOnAfterATimeout(t *testing.T) {
-	client, server := connect(t, pipe)
-	data := random(1 << 20)
-	n := 0
-	for n == 0 {
-		require.NoError(t, client.SetDeadline(time.Now().Add(time.Millisecond)))
-		n, _ = client.Write(data)
+func requireFinal(t *testing.T, c net.Conn, err error) {
+	t.Helper()
+	var op *net.OpError
+	require.ErrorAs(t, err, &op)
+	assert.Equal(t, []net.Addr{c.LocalAddr(), c.RemoteAddr()}, []net.Addr{op.Source, op.Addr})
+	assert.False(t, err.(net.Error).Timeout() || os.IsTimeout(err) || errors.Is(err, os.ErrDeadlineExceeded), "%v is a timeout", err)
+}
+
+func TestLastingTimeoutsAreFinalErrors(t *testing.T) {
+	for _, cause := range []error{&net.OpError{Op: "io", Err: os.NewSyscallError("io", syscall.ETIMEDOUT)}, context.DeadlineExceeded} {
+		synctest.Test(t, func(t *testing.T) {
+			for _, reading := range []bool{false, true} {
+				r := record(t)
+				fail := func([]byte) (int, error) { return 0, cause }
+				r.rawServer.r, r.rawServer.w = readerFunc(fail), writerFunc(fail)
+				call := map[bool]func([]byte) (int, error){true: r.server.Read, false: r.server.Write}[reading]
+				err := os.ErrDeadlineExceeded
+				for retries := 0; os.IsTimeout(err); retries++ {
+					require.Less(t, retries, 20)
+					r.server.SetDeadline(time.Now().Add(time.Hour))
+					_, err = call([]byte("x"))
+				}
+				requireFinal(t, r.server, err)
+				assert.Equal(t, cause != context.DeadlineExceeded, errors.Is(err, syscall.ETIMEDOUT))
+				r.server.Abort()
+			}
+		})
 	}
-	require.NoError(t, client.SetDeadline(time.Time{}))
-	wait := later(func() (int, error) { return client.Write(data[n:]) })
-	require.Eventually(t, func() bool {
-		stacks := make([]byte, 1<<20)
-		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("conn.(*Conn).Write("))
-	}, patience, 10*time.Millisecond)
-	require.NoError(t, client.Close())
-	_, err := wait()
-	assert.ErrorIs(t, err, net.ErrClosed)
-	_, err = io.ReadAll(server)
-	assert.Equal(t, io.ErrUnexpectedEOF, err)
+
+	client, _ := connect(t, insideTLS)
+	require.NoError(t, client.SetWriteDeadline(time.Now().Add(time.Second)))
+	_, err := client.Write(make([]byte, 8<<20))
+	requireFinal(t, client, err)
+}
+
+func TestWaitSeesThePeerGo(t *testing.T) {
+	for want, end := range map[error]func(*conn.Conn) error{nil: (*conn.Conn).Close, conn.ErrNoReceipt: (*conn.Conn).Abort} {
+		eachTransport(t, func(t *testing.T, over transport) {
+			client, server := connect(t, over)
+			wait := soon(func() error {
+				_, err := io.ReadAll(server)
+				return errors.Join(err, server.Wait(t.Context()))
+			})
+			require.NoError(t, errors.Join(client.CloseWrite(), end(client)))
+			assert.ErrorIs(t, wait(), want)
+		})
+	}
+
+	client, server := connect(t, loopback.Pair)
+	write(t, client, []byte("unread"))
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	assert.Equal(t, context.DeadlineExceeded, server.Wait(ctx))
+	got := make([]byte, 3)
+	_, err := io.ReadFull(server, got)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal([]byte("unr"), got), "Wait took no data")
 }
