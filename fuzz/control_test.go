@@ -52,6 +52,7 @@ func fuzzControl(f *testing.F, role conn.Role) {
 		f.Add(settings, []byte{timePasses, 1, peerBeats, 0, peerRepeats, 15 + settings, peerEnds, 3}, []byte{}, []byte{})
 		f.Add(settings, []byte{peerInvents, 9, peerRepeats, 11 + settings, peerEnds, 2}, []byte{}, []byte{1})
 	}
+	f.Add(byte(0), []byte{peerEnds, 2, libraryWrites, 0}, []byte{}, []byte{})
 	for kind := range byte(8) {
 		f.Add(byte(0), slices.Concat(talk, []byte{peerInvents, kind}, renew), []byte{}, []byte{0, 1, 0, 8, 0, 0, 0, 0, 0, 0, 0, 3})
 		f.Add(byte(0), slices.Concat(renew[:4], []byte{peerInvents, kind}, renew), []byte{}, append([]byte{0, 1, 0, 32, 9}, make([]byte, 31)...))
@@ -96,6 +97,7 @@ type match struct {
 
 	written uint64 // by the library
 	peerEnd error  // as the judge sees it
+	short   bool   // a Write of the library has failed, so its stream is not whole
 	over    bool   // a rule was broken
 }
 
@@ -168,12 +170,14 @@ func (m *match) play(move, arg byte) {
 	case libraryWrites:
 		p := plaintext[:1+int(arg)]
 		n, err := m.library.Write(p)
-		m.written += uint64(n)
+		m.written, m.short = m.written+uint64(n), err != nil
 		verdict := m.follow(func() error { _, err := m.judge.Write(p); return err })
 		require.Equal(m, verdict == nil, err == nil, "%v, but the judge has %v", err, verdict)
 	case libraryEnds:
 		err := m.library.CloseWrite()
-		if verdict := m.follow(m.judge.CloseWrite); verdict == nil {
+		if m.short {
+			m.follow(m.judge.CutWrite)
+		} else if verdict := m.follow(m.judge.CloseWrite); verdict == nil {
 			require.NoError(m, err)
 		}
 	case timePasses:
@@ -195,7 +199,7 @@ func (m *match) follow(act func() error) error {
 		m.judge.Renew()
 	}
 	verdict := act()
-	require.Equal(m, m.judge.out.String(), string(wire))
+	requireBytes(m.T, m.judge.out.Bytes(), wire)
 	m.judge.out.Reset()
 
 	m.peer.in.Write(wire)
@@ -263,5 +267,9 @@ func (m *match) deliver(wire []byte) {
 func (m *match) close() {
 	require.Equal(m, m.judge.Renewals(), m.library.State().Renewals)
 	m.library.Close()
-	require.NoError(m, m.follow(m.judge.Close))
+	if m.short {
+		require.NoError(m, m.follow(m.judge.CloseCut))
+	} else {
+		require.NoError(m, m.follow(m.judge.Close))
+	}
 }

@@ -36,6 +36,7 @@ func FuzzKeys(f *testing.F) {
 		"", "#", "correct horse battery staple", strings.Repeat("0", 64), `"` + known[0] + `"`,
 		strings.ToUpper(known[0]), "\ufeff " + known[1] + "\u200b", known[0][:73] + "a", known[0][:73],
 		"nkxsecret2" + known[0][10:], known[1][:62], known[2][:43], known[0] + " " + known[0],
+		known[0][:14] + " - " + known[0][14:], known[0] + " # laptop" + known[1],
 		file, file + "\n\n" + known[2][1:], string(encodeUTF16(file, binary.LittleEndian)),
 	}) {
 		f.Add(seed)
@@ -75,8 +76,9 @@ func requireSpells(t *testing.T, text string, key authseed.Key) {
 	require.NotEqual(t, make([]byte, authseed.KeySize), key.Bytes())
 	text = strings.TrimFunc(text, blank)
 	unwrapped := strings.NewReplacer("\r", "", "\n", "").Replace(text) // as base64 may be wrapped
+	ungrouped := strings.Join(strings.FieldsFunc(text, func(r rune) bool { return blank(r) || unicode.Is(unicode.Dash, r) }), "")
 	all := spellings(key)
-	require.True(t, slices.Contains(all[:2], strings.ToLower(text)) || slices.Contains(all[2:], unwrapped),
+	require.True(t, all[0] == strings.ToLower(ungrouped) || slices.Contains(all[:2], strings.ToLower(text)) || slices.Contains(all[2:], unwrapped),
 		"%q is none of %q", text, all)
 	for _, s := range all {
 		again, err := authseed.ParseKey(s)
@@ -108,8 +110,19 @@ func readFile(t *testing.T, file []byte) (got keyFile) {
 
 var lineEnd = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
 
+// refusedForItsComment leaves it to package authseed, which has its own tests of
+// that, to say which comments have a key glued to them. The model still checks
+// that the rest of the file has no bearing on it.
+func refusedForItsComment(line string) bool {
+	_, err := authseed.ReadKeys(strings.NewReader(line))
+	return strings.Contains(line, "#") && err != nil && strings.Contains(err.Error(), "joined to the end of a comment")
+}
+
 func modelFile(text string) (want keyFile) {
 	for i, line := range lineEnd.Split(text, -1) {
+		if refusedForItsComment(line) {
+			return keyFile{badLine: i + 1}
+		}
 		line = strings.Split(line, "#")[0]
 		if key, err := authseed.ParseKey(line); err == nil {
 			want.keys = append(want.keys, key.ID())

@@ -47,6 +47,7 @@ func FuzzWrite(f *testing.F) {
 		{extend, 30, reset, 0, write, 50, extend, 127, write, 1, closeWrite, 0},
 		{extend, size256K, reset, 0, write, size256K},
 		{write, 50, reset, 0, extend, 9},
+		{expire, 0, write, 0},
 		{extend, 127, badCopy, 5},
 		{extend, 127, badCopy, 5, write, 0, closeWrite, 0},
 	} {
@@ -110,7 +111,9 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 			if sink.state().wasReset && !wasReset {
 				n = len(p) // only a timeout promises an exact count
 			}
-			if owed.counted, next = owed.counted+n, inEnd; err != nil {
+			if owed.counted += n; err == nil {
+				next = inEnd
+			} else if len(p) > 0 || step == badCopy {
 				next = inCut
 			}
 		case closeWrite:
@@ -139,11 +142,11 @@ func writeInSteps(t *testing.T, cipher byte, closes bool, steps script) {
 			require.True(t, owed.ending != notEnded && step != closeWrite)
 		case errors.Is(err, conn.ErrCut):
 			require.True(t, owed.ending == inCut && step == closeWrite)
-		case sink.state().wasReset:
-			require.ErrorIs(t, err, errReset)
-		default:
-			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+		case errors.Is(err, os.ErrDeadlineExceeded):
 			require.False(t, time.Now().Before(deadline), "a timeout stuck")
+		default:
+			require.ErrorIs(t, err, errReset)
+			require.True(t, sink.state().wasReset)
 		}
 	}
 
