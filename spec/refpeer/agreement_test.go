@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/exchange"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/spec/refpeer"
 	"github.com/neuralkx/neuralkx/spec/refpeer/harness"
@@ -67,13 +68,8 @@ func play(t *testing.T, a kx.KeyAgreement, i byte, seeds [2][32]byte) (r run) {
 		sides[role], r.err = a.Start(kx.Role(role), seeds[role], seeded(i, byte(role)))
 		require.NoError(t, r.err)
 	}
-	var message []byte
-	for turn := 0; ; turn ^= 1 {
-		if message, r.secrets[turn], r.err = sides[turn].Next(message); len(message) == 0 {
-			return r
-		}
-		r.messages = append(r.messages, bytes.Clone(message))
-	}
+	r.messages, r.secrets, r.err = exchange.Play(sides, nil)
+	return r
 }
 
 // With the same randomness, the two implementations must send the same bytes.

@@ -80,12 +80,15 @@ func TestOrderOfTheServersChecks(t *testing.T) {
 	}
 }
 
+// halves are a transport.
+type halves struct {
+	io.Reader
+	io.Writer
+}
+
 // script is a transport that gives these bytes, and takes any.
 func script(flights ...[]byte) io.ReadWriter {
-	return struct {
-		io.Reader
-		io.Writer
-	}{bytes.NewReader(slices.Concat(flights...)), io.Discard}
+	return halves{bytes.NewReader(slices.Concat(flights...)), io.Discard}
 }
 
 // instead is a Flight hook that sends wire in place of flight number n.
