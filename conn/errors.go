@@ -34,9 +34,12 @@ var (
 )
 
 var (
-	// ErrEvicted tells Config.OnHandshakeError that a listener dropped an
-	// unauthenticated client to make room.
-	ErrEvicted = errors.New("neuralkx: dropped to make room for newer clients")
+	// ErrEvicted tells Config.OnHandshakeError that a listener dropped a silent
+	// or stalled client, because others needed its descriptor or its place.
+	ErrEvicted = errors.New("neuralkx: dropped to make room for other clients")
+	// ErrReplay tells Config.OnHandshakeError that a listener dropped a client
+	// whose hello is that of another handshake under way.
+	ErrReplay = errors.New("neuralkx: the hello is a replay")
 	// ErrRecord reports a record that was altered, is out of order or breaks
 	// the protocol. It ends the connection in both directions.
 	ErrRecord = errors.New("neuralkx: invalid record")

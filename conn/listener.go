@@ -5,24 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"net"
+	"runtime/debug"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
-	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/handshake"
 )
 
-// The pause after accepting has failed for want of resources doubles from the
-// first of these to the second.
 const (
+	defaultMaxPending = 2048
+
+	// The pause after accepting has failed for want of resources doubles from
+	// the first of these to the second.
 	minAcceptPause = 5 * time.Millisecond
 	maxAcceptPause = 250 * time.Millisecond
-)
 
-// maxReports keeps strangers from piling up goroutines in a callback that blocks.
-const maxReports = 1024
+	// maxReports keeps strangers from piling up goroutines in a callback that blocks.
+	maxReports = 1024
+)
 
 // Listen is [NewListener] on a new socket. The network is "tcp", "tcp4", "tcp6"
 // or "unix".
@@ -41,12 +45,13 @@ func Listen(network, addr string, cfg *Config) (net.Listener, error) {
 // authenticated connections, each a [*Conn]. Handshakes run beside Accept, and
 // a failed one is never its error; see [Config.OnHandshakeError].
 //
-// With [Config.MaxPending] clients unauthenticated, or no descriptor left, a
-// newcomer displaces the one that has made no progress for longest.
+// Clients beyond [Config.MaxPending] wait their turn. Sockets that send no hello
+// are dropped when descriptors run short, and stalled handshakes when other
+// keys need their places. docs/serving.md has the rules.
 //
 // The listener keeps a copy of cfg. To change keys while it runs, use
-// [Config.GetKey]. Closing it, or inner, drops the connections that Accept has
-// not given out, and no others.
+// [Config.Keyring] or [Config.GetKey]. Closing it, or inner, drops the
+// connections that Accept has not given out, and no others.
 func NewListener(inner net.Listener, cfg *Config) (net.Listener, error) {
 	if inner == nil {
 		return nil, fmt.Errorf("%w: the inner listener is nil", ErrConfig)
@@ -54,47 +59,33 @@ func NewListener(inner net.Listener, cfg *Config) (net.Listener, error) {
 	if err := cfg.Check(Server); err != nil {
 		return nil, err
 	}
+	if addr := inner.Addr(); addr != nil && addr.Network() == "unixpacket" {
+		return nil, fmt.Errorf("%w: the listener is unixpacket, which carries packets and not a stream", ErrConfig)
+	}
 	l := &listener{
 		inner:   inner,
-		cfg:     indexed(*cfg),
-		lobby:   newLobby(cmp.Or(cfg.MaxPending, defaultMaxPending)),
+		cfg:     *cfg,
+		lobby:   newLobby(cmp.Or(cfg.MaxPending, defaultMaxPending), cmp.Or(cfg.HandshakeTimeout, handshake.DefaultTimeout)),
 		results: make(chan accepted),
 		reports: make(chan struct{}, maxReports),
 	}
+	l.cfg.Keys, l.cfg.GetKey = nil, newKeyFinder(cfg).find
+	l.cfg.Agreements, l.cfg.Ciphers = slices.Clone(cfg.Agreements), slices.Clone(cfg.Ciphers)
+	l.cfg.Protocols, l.cfg.Binding = slices.Clone(cfg.Protocols), slices.Clone(cfg.Binding)
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	go l.serve()
 	return l, nil
 }
 
-// indexed moves the keys into a map, so that their number costs a handshake
-// nothing.
-func indexed(cfg Config) *Config {
-	byID := make(map[authseed.KeyID]authseed.Key, len(cfg.Keys))
-	for _, key := range cfg.Keys {
-		byID[key.ID()] = key
-	}
-	fallback := cfg.GetKey
-	cfg.Keys, cfg.Agreements, cfg.Ciphers = nil, slices.Clone(cfg.Agreements), slices.Clone(cfg.Ciphers)
-	cfg.GetKey = func(ctx context.Context, id authseed.KeyID) (authseed.Key, error) {
-		if key, ok := byID[id]; ok {
-			return key, nil
-		}
-		if fallback != nil {
-			return fallback(ctx, id)
-		}
-		return authseed.Key{}, ErrUnknownKey
-	}
-	return &cfg
-}
-
 type listener struct {
-	inner   net.Listener
-	cfg     *Config
-	lobby   *lobby
-	results chan accepted
-	reports chan struct{}   // a token for each OnHandshakeError that runs
-	ctx     context.Context // done once closed
-	stop    context.CancelFunc
+	inner    net.Listener
+	cfg      Config
+	lobby    *lobby
+	results  chan accepted
+	reports  chan struct{}   // a token for each OnHandshakeError that runs
+	logPanic sync.Once       // of OnHandshakeError, which strangers could repeat at will
+	ctx      context.Context // done once closed
+	stop     context.CancelFunc
 }
 
 // accepted is a result of Accept.
@@ -121,23 +112,23 @@ func (l *listener) Close() error {
 	return l.inner.Close()
 }
 
+// serve takes connections from the inner listener while the lobby has room.
 func (l *listener) serve() {
+	defer l.lobby.close()
 	defer l.stop()
 	var pause time.Duration
-	for l.ctx.Err() == nil {
+	for l.lobby.awaitRoom(l.ctx) {
 		raw, err := l.inner.Accept()
 		switch {
 		case err == nil:
 			pause = 0
-			if v := l.lobby.enter(l.ctx, raw); v != nil {
-				go l.handshake(v)
-			}
+			go l.handshake(l.lobby.enter(l.ctx, raw))
 		case errors.Is(err, net.ErrClosed):
 			return
 		case !isShortage(err):
 			l.deliver(accepted{err: err})
-		case !l.lobby.evictStale():
-			go l.report(l.Addr(), fmt.Errorf("neuralkx: accepting pauses: %w", err))
+		case !l.lobby.freeDescriptor(l.ctx):
+			go l.report(l.Addr, fmt.Errorf("neuralkx: accepting pauses: %w", err))
 			pause = min(max(2*pause, minAcceptPause), maxAcceptPause)
 			select {
 			case <-time.After(pause):
@@ -158,16 +149,15 @@ func isShortage(err error) bool {
 }
 
 func (l *listener) handshake(v *visitor) {
-	remote := v.raw.RemoteAddr()
-	c, err := upgrade(v.ctx, v.raw, Server, l.cfg, handshake.Env{
-		Progress: func(authenticated bool) { l.lobby.advance(v, authenticated) },
-	})
+	c, err := v.handshake(&l.cfg)
 	if err == nil && !l.deliver(accepted{conn: c}) {
 		c.Abort()
 	}
 	l.lobby.leave(v)
 	if err != nil {
-		l.report(remote, err)
+		// RemoteAddr may wait for the client, as under the PROXY protocol. So it
+		// is asked only now that the transport is closed.
+		l.report(v.raw.RemoteAddr, err)
 	}
 }
 
@@ -180,14 +170,23 @@ func (l *listener) deliver(a accepted) bool {
 	}
 }
 
-func (l *listener) report(addr net.Addr, err error) {
+// report calls OnHandshakeError, unless too many calls are under way.
+func (l *listener) report(addr func() net.Addr, err error) {
 	if l.cfg.OnHandshakeError == nil || l.ctx.Err() != nil {
 		return
 	}
 	select {
 	case l.reports <- struct{}{}:
-		l.cfg.OnHandshakeError(addr, err)
-		<-l.reports
 	default:
+		return
 	}
+	defer func() {
+		<-l.reports
+		if p := recover(); p != nil {
+			l.logPanic.Do(func() {
+				log.Printf("neuralkx: OnHandshakeError panicked (not logged again): %v\n%s", p, debug.Stack())
+			})
+		}
+	}()
+	l.cfg.OnHandshakeError(addr(), err)
 }

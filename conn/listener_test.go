@@ -124,55 +124,6 @@ func TestFailedHandshakesNeverReachAccept(t *testing.T) {
 	assert.Empty(t, failures)
 }
 
-func TestStrangersMakeRoomOldestFirst(t *testing.T) {
-	for name, behave := range map[string]func(net.Conn){
-		"silent":    func(net.Conn) {},
-		"trickling": func(c net.Conn) { c.Write(hello(t)[:100]) },
-		"replaying": func(c net.Conn) { c.Write(hello(t)); io.Copy(io.Discard, c) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				cfg, d := config(), newDoor()
-				cfg.MaxPending = 8
-				l, failures := listen(t, d, cfg)
-				var strangers []net.Conn
-				for range 20 {
-					strangers = append(strangers, d.knock(t))
-					go behave(strangers[len(strangers)-1])
-					time.Sleep(time.Millisecond)
-				}
-				begin := time.Now()
-				exchange(t, d.dial(t), accept(t, l))
-				assert.Zero(t, time.Since(begin))
-				synctest.Wait()
-				for i, c := range strangers {
-					assert.Equal(t, i < 13, isClosed(c), i)
-				}
-				assert.Len(t, failures, 13)
-				assert.ErrorIs(t, <-failures, conn.ErrEvicted)
-			})
-		})
-	}
-}
-
-func TestABurstOfGoodClientsEvictsNobody(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cfg, d := config(), newDoor()
-		cfg.MaxPending = 4
-		l, failures := listen(t, d, cfg)
-		for range 40 {
-			start(t.Context(), d.knock(t), conn.Client, config())
-		}
-		// Nobody accepts yet, so clients queue outside.
-		time.Sleep(time.Second)
-		assert.GreaterOrEqual(t, len(d.next), 40-2*cfg.MaxPending-1)
-		for range 40 {
-			accept(t, l)
-		}
-		assert.Empty(t, failures)
-	})
-}
-
 func TestAnAuthenticatedClientIsNotEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg, d := config(), newDoor()

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -198,27 +197,4 @@ func TestLoadLongStream(t *testing.T) {
 		assert.Less(t, heap, heaps[0]+1024)
 	}
 	t.Logf("%d bytes; KiB of heap at each tenth: %v", n, heaps)
-}
-
-func TestLoadSilentClients(t *testing.T) {
-	cfg, silent := config(), scale(300, 5000)
-	cfg.MaxPending = scale(64, 0)
-	l, _ := listen(t, loopback.Listen(t), cfg)
-	goroutines := runtime.NumGoroutine()
-	heap, stacks := memory()
-	for range silent {
-		loopback.Dial(t, l)
-	}
-	var waits []time.Duration
-	for range 2 {
-		begin := time.Now()
-		dialAndAccept(t, l, config())
-		waits = append(waits, time.Since(begin).Round(10*time.Microsecond))
-	}
-	pending := func() int { return runtime.NumGoroutine() - goroutines }
-	assert.Eventually(t, func() bool { return pending() <= scale(64, 2048)+5 }, patience, 10*time.Millisecond)
-	heapAfter, stacksAfter := memory()
-	assert.Less(t, heapAfter-heap, scale[int64](2<<20, 32<<20))
-	t.Logf("%d silent clients: two good ones took %v; %d pending, %d KiB of heap, %d KiB of stacks",
-		silent, waits, pending(), (heapAfter-heap)>>10, (stacksAfter-stacks)>>10)
 }

@@ -6,130 +6,216 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/internal/socket"
+	"github.com/neuralkx/neuralkx/kdf"
 )
+
+// patrolInterval is how often a busy lobby looks for visitors that have become
+// evictable, and for descriptors that the rest of the process has taken.
+const patrolInterval = 50 * time.Millisecond
+
+// A stage is how far a visitor has come.
+type stage uint8
 
 const (
-	defaultMaxPending = 2048
-
-	// gracePerPlace, times the places in the lobby, is how long a visitor is
-	// safe from eviction: a quarter of a second by default. Without that, the
-	// honest clients of one burst would evict each other. With it, a full lobby
-	// still takes in 8,192 newcomers a second.
-	gracePerPlace = time.Second / 8192
+	arriving    stage = iota // we have not yet looked for its hello
+	stranger                 // we wait for its hello, or for it to take a refusal
+	helloUnread              // its hello is whole, and still in the socket
+	checking                 // we work on its hello
+	lookingUp                // it waits for GetKey
+	queued                   // its binder is valid, and it waits for a place
+	placed                   // it has a place, and its handshake goes on
+	ready                    // it is authenticated, and keeps its place until Accept
+	evicted                  // it has been told to go, and still has its descriptor
+	gone
 )
 
-// A lobby holds a listener's connections until Accept gives them out. It has
-// that many places for strangers, who are not yet authenticated and can be
-// evicted. It admits nobody while as many members, who are, wait too.
+// A lobby holds a listener's visitors, and shares two things out among them.
+// Each needs a descriptor: see lobby_descriptors.go. One with a valid binder
+// also needs a place, before any costly work: see lobby_places.go.
 type lobby struct {
-	places  int
-	grace   time.Duration
-	changed chan struct{} // a place may have become free
+	// These never change.
+	places  int           // Config.MaxPending
+	timeout time.Duration // Config.HandshakeTimeout
+	changed chan struct{} // tells the accepting goroutine that there may be room
 
-	mu        sync.Mutex
-	strangers list.List // of *visitor, by their last progress; guarded by mu
-	members   int       // guarded by mu
+	// mu guards the rest. Methods that the listener and visitors call take it,
+	// and the others say that they need it.
+	mu         sync.Mutex
+	population [gone]int // by stage
+	visitors   int       // in all stages
+	patrol     *time.Timer
+	patrolling bool
+
+	strangers list.List // of *visitor, oldest first
+	lookups   list.List // likewise
+	keyFound  time.Time // when GetKey last gave a key
+	census    census
+
+	groups     map[authseed.KeyID]*keyGroup
+	queue      groupQueue
+	holders    int    // groups with at least one place
+	requests   uint64 // for a place, so far
+	pending    map[kdf.Hash]struct{}
+	abandoned  helloMemory
+	nextSearch time.Time // for a stalled handshake, after a search that found none
 }
 
-type visitor struct {
-	raw    net.Conn
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-
-	// Guarded by lobby.mu.
-	place  *list.Element // while a stranger
-	since  time.Time     // of its last progress
-	member bool
+func newLobby(places int, timeout time.Duration) *lobby {
+	process.lobbies.Add(1)
+	return &lobby{
+		places:  places,
+		timeout: timeout,
+		changed: make(chan struct{}, 1),
+		groups:  map[authseed.KeyID]*keyGroup{},
+		pending: map[kdf.Hash]struct{}{},
+	}
 }
 
-func newLobby(places int) *lobby {
-	return &lobby{places: places, grace: time.Duration(min(places, 1<<16)) * gracePerPlace, changed: make(chan struct{}, 1)}
-}
+// close gives up the lobby's claim to descriptors. Its visitors end with their context.
+func (l *lobby) close() { process.lobbies.Add(-1) }
 
-// enter waits for a place for raw. If ctx ends first, it closes raw and returns
-// nil. One goroutine calls it.
-func (l *lobby) enter(ctx context.Context, raw net.Conn) *visitor {
-	v := &visitor{raw: raw}
-	v.ctx, v.cancel = context.WithCancelCause(ctx)
-	for {
+// awaitRoom waits until the lobby can take another visitor, and reports false
+// if ctx ends first. Meanwhile newcomers wait in the system's backlog.
+func (l *lobby) awaitRoom(ctx context.Context) bool {
+	for ctx.Err() == nil {
 		l.mu.Lock()
-		var retry <-chan time.Time
-		switch {
-		case l.members >= l.places:
-		case l.strangers.Len() < l.places:
-			v.place, v.since = l.strangers.PushBack(v), time.Now()
-			l.mu.Unlock()
-			return v
-		default:
-			retry = time.After(l.graceLeft())
-		}
+		room := l.keepToShare() && l.population[ready] < l.places
 		l.mu.Unlock()
-
+		if room {
+			return true
+		}
 		select {
-		case <-retry:
-			l.evictStale()
 		case <-l.changed:
 		case <-ctx.Done():
-			raw.Close()
-			return nil
 		}
 	}
+	return false
 }
 
-// graceLeft is that of the oldest stranger, who must exist. It needs l.mu.
-func (l *lobby) graceLeft() time.Duration {
-	return l.grace - time.Since(l.strangers.Front().Value.(*visitor).since)
-}
-
-// evictStale drops the oldest stranger, if its grace is over.
-func (l *lobby) evictStale() bool {
-	l.mu.Lock()
-	if l.strangers.Len() == 0 || l.graceLeft() > 0 {
-		l.mu.Unlock()
-		return false
-	}
-	v := l.strangers.Front().Value.(*visitor)
-	l.vacate(v)
-	v.cancel(ErrEvicted)
-	l.mu.Unlock()
-	v.raw.Close() // here, so that the descriptor is free on return
-	return true
-}
-
-// advance notes a stranger's progress.
-func (l *lobby) advance(v *visitor, authenticated bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case v.place == nil: // evicted
-	case authenticated:
-		l.vacate(v)
-		v.member = true
-		l.members++
-	default:
-		v.since = time.Now()
-		l.strangers.MoveToBack(v.place)
-	}
-}
-
-func (l *lobby) leave(v *visitor) {
-	v.cancel(nil)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.vacate(v)
-}
-
-// vacate frees whatever place v has. It needs l.mu.
-func (l *lobby) vacate(v *visitor) {
-	if v.place != nil {
-		l.strangers.Remove(v.place)
-	}
-	if v.member {
-		l.members--
-	}
-	v.place, v.member = nil, false
+func (l *lobby) signal() {
 	select {
 	case l.changed <- struct{}{}:
 	default:
 	}
+}
+
+func (l *lobby) enter(ctx context.Context, raw net.Conn) *visitor {
+	v := &visitor{lobby: l, raw: raw, socket: socket.Of(raw), arrived: time.Now()}
+	v.Context, v.cancel = context.WithCancelCause(ctx)
+	process.visitors.Add(1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.visitors++
+	l.population[arriving]++
+	l.schedulePatrol()
+	return v
+}
+
+// move puts v in a stage, and at the end of that stage's list if it has one. It
+// needs l.mu.
+func (l *lobby) move(v *visitor, to stage, in *list.List) {
+	if v.list != nil {
+		v.list.Remove(v.entry)
+	}
+	l.population[v.stage]--
+	if v.stage, v.list, v.entry = to, in, nil; to != gone {
+		l.population[to]++
+	}
+	if in != nil {
+		v.entry, v.since = in.PushBack(v), time.Now()
+	}
+}
+
+// sawHello notes that v's socket holds a whole frame.
+func (l *lobby) sawHello(v *visitor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.stage <= stranger {
+		l.move(v, helloUnread, nil)
+	}
+}
+
+func (l *lobby) beginLookup(v *visitor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.stage == checking {
+		l.move(v, lookingUp, &l.lookups)
+	}
+}
+
+func (l *lobby) endLookup(v *visitor, found bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if found {
+		l.keyFound = time.Now()
+	}
+	if v.stage == lookingUp {
+		l.move(v, checking, nil)
+	}
+}
+
+// keepsWaiting reports whether v still waits for its key or its place.
+func (l *lobby) keepsWaiting(v *visitor) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return v.stage < placed
+}
+
+// finish notes that v's handshake has succeeded.
+func (l *lobby) finish(v *visitor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.stage == placed {
+		l.move(v, ready, nil)
+		v.group.heard = time.Now()
+	}
+}
+
+// evict ends v's handshake, and frees its place at once. It needs l.mu.
+func (l *lobby) evict(v *visitor) {
+	v.cancel(ErrEvicted)
+	l.withdraw(v, evicted)
+}
+
+// leave forgets v, whose transport is closed or given out.
+func (l *lobby) leave(v *visitor) {
+	v.cancel(nil)
+	process.visitors.Add(-1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.timer != nil {
+		v.timer.Stop()
+	}
+	if v.stage == ready {
+		l.census.others++
+	}
+	l.withdraw(v, gone)
+	l.visitors--
+	l.signal()
+}
+
+// schedulePatrol arms the timer if there is anything to look after. It needs l.mu.
+func (l *lobby) schedulePatrol() {
+	if l.patrolling || l.visitors <= minShare {
+		return
+	}
+	if l.patrolling = true; l.patrol == nil {
+		l.patrol = time.AfterFunc(patrolInterval, l.makeRounds)
+	} else {
+		l.patrol.Reset(patrolInterval)
+	}
+}
+
+func (l *lobby) makeRounds() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.displaceStalled()
+	if l.keepToShare() {
+		l.signal()
+	}
+	l.patrolling = false
+	l.schedulePatrol()
 }

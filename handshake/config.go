@@ -64,6 +64,10 @@ type Config struct {
 	// GetKey finds a key for a server that is in neither of those, or returns
 	// ErrUnknownKey. Anyone can make a server call it, with any ID, from many
 	// goroutines at once. It should return when ctx is done.
+	//
+	// A listener has at most 1,024 calls under way. A call fails its handshake,
+	// and no other, if it panics or takes three times HandshakeTimeout (at least
+	// 3 seconds), counting the wait for its turn.
 	GetKey func(ctx context.Context, id authseed.KeyID) (authseed.Key, error)
 
 	// Agreements, at most 16, are in order of preference; the server's order
@@ -93,6 +97,8 @@ type Config struct {
 	Binding []byte
 
 	// HandshakeTimeout bounds the whole handshake. The default is 10 seconds.
+	// A listener counts only the time for which it waits for the client, and not
+	// the time in its own queue, in GetKey or at work.
 	HandshakeTimeout time.Duration
 
 	// RenewAfter, for a client, is the age at which a connection's keys are
@@ -117,14 +123,16 @@ type Config struct {
 	// default is one set of random, rotating keys for the process.
 	TicketKeys *TicketKeys
 
-	// MaxPending caps a listener's handshakes with clients that are not yet
-	// authenticated. The default is 2,048.
+	// MaxPending is how many handshakes a listener runs at once, from a valid
+	// hello until Accept. Further clients wait their turn. While some keys hold
+	// all these places, other keys may borrow an eighth more. The default is 2,048.
 	MaxPending int
 
 	// OnHandshakeError, for a listener, is told of each client that failed,
 	// from many goroutines at once. It is also told, with the listener's own
 	// address, when accepting has to pause for want of descriptors or memory.
-	// While 1,024 calls have not returned, further ones are left out.
+	// While 1,024 calls have not returned, further ones are left out. A call
+	// that panics harms no client, and the first such panic goes to package log.
 	OnHandshakeError func(remote net.Addr, err error)
 }
 

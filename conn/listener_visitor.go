@@ -1,0 +1,265 @@
+package conn
+
+import (
+	"container/list"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/handshake"
+	"github.com/neuralkx/neuralkx/internal/record"
+	"github.com/neuralkx/neuralkx/internal/socket"
+	"github.com/neuralkx/neuralkx/kdf"
+)
+
+// maxExtensions is how often a client's time is extended, by that fraction of
+// HandshakeTimeout, because its answer has come and we are too busy to read it.
+const maxExtensions = 8
+
+var errClientGone = fmt.Errorf("%w: the client left while it waited: %w", ErrInterrupted, io.ErrUnexpectedEOF)
+
+// A visitor is a connection of a listener that Accept has not yet given out. It
+// is also the context of its handshake.
+type visitor struct {
+	// These never change.
+	context.Context
+	cancel  context.CancelCauseFunc
+	lobby   *lobby
+	raw     net.Conn
+	socket  socket.Socket // valid if raw is a bare socket
+	arrived time.Time
+
+	// Only the handshake's goroutine uses these.
+	watched bool
+	ahead   *readAhead // raw as the handshake reads it, unless raw is a bare socket
+
+	// lobby.mu guards the rest.
+	stage  stage
+	since  time.Time     // when the stage began
+	list   *list.List    // the list of that stage, if it has one
+	entry  *list.Element // in list
+	hello  kdf.Hash      // from the stage queued on
+	group  *keyGroup     // while it has a place or waits for one
+	number uint64        // its order of arrival in the queue
+	turn   chan struct{} // closed when a queued visitor gets a place
+	frames int           // received so far
+
+	// The client's clock runs only while we wait for the client.
+	timer      *time.Timer
+	awaited    bool
+	awaitedAt  time.Time
+	spent      time.Duration // before awaitedAt
+	extensions int
+}
+
+type visitorKey struct{}
+
+func (v *visitor) Value(key any) any {
+	if key == (visitorKey{}) {
+		return v
+	}
+	return v.Context.Value(key)
+}
+
+func visitorOf(ctx context.Context) *visitor { return ctx.Value(visitorKey{}).(*visitor) }
+
+// handshake closes v.raw if it fails.
+func (v *visitor) handshake(cfg *Config) (*Conn, error) {
+	transport := v.raw
+	if v.socket.Valid() {
+		v.awaitHello()
+	} else {
+		v.ahead = &readAhead{Conn: v.raw}
+		transport = v.ahead
+	}
+	m, err := handshake.New(Server, cfg, handshake.Env{Admit: v.admit, Waiting: v.waiting})
+	if err != nil {
+		v.raw.Close()
+		return nil, err
+	}
+	result, early, err := m.Run(v, transport)
+	if err != nil {
+		if v.Err() != nil {
+			err = context.Cause(v)
+		}
+		return nil, err
+	}
+	v.lobby.finish(v)
+	return newConn(v.raw, result, early, time.Since(v.arrived))
+}
+
+// awaitHello waits for a bare socket's first bytes, and leaves them there. So a
+// silent socket costs no handshake state, and a hello that came whole is never
+// out of the lobby's sight while its sender still counts as a stranger.
+func (v *visitor) awaitHello() {
+	var stop func() bool
+	_ = v.socket.Read(func(fd uintptr) (done bool) { // the handshake will meet any error again
+		buf := record.Borrow(1)
+		defer buf.Return()
+		n, err := socket.Peek(fd, buf.Bytes)
+		if n >= record.HeaderBytes {
+			if _, body := record.ParseHeader(buf.Bytes); n >= record.HeaderBytes+body {
+				v.lobby.sawHello(v)
+			}
+		}
+		if err != nil && err != io.EOF {
+			v.cancel(fmt.Errorf("%w: %w", ErrInterrupted, err)) // the system reports a reset only once
+		}
+		if done = n > 0 || err != nil; !done && stop == nil {
+			v.waiting(true)
+			stop = context.AfterFunc(v, func() { v.raw.Close() })
+		}
+		return done
+	})
+	if stop != nil {
+		stop()
+	}
+}
+
+// peek looks at a bare socket without waiting. Of another transport it knows nothing.
+func (v *visitor) peek() (unread, ended bool) {
+	if v.socket.Valid() {
+		_ = v.socket.Control(func(fd uintptr) { unread, ended = peekByte(fd) }) // a closed socket is leaving anyway
+	}
+	return unread, ended
+}
+
+func peekByte(fd uintptr) (unread, ended bool) {
+	var b [1]byte
+	n, err := socket.Peek(fd, b[:])
+	return n > 0, err != nil
+}
+
+// admit is the handshake's Env.Admit. It waits for a place.
+func (v *visitor) admit(ctx context.Context, key authseed.KeyID, hello kdf.Hash) error {
+	turn, err := v.lobby.request(v, key, hello)
+	if err != nil {
+		return err
+	}
+	if turn != nil {
+		v.watch()
+		select {
+		case <-turn:
+		case <-ctx.Done():
+		}
+	}
+	// The client may have given up, here or in the system's backlog.
+	if _, ended := v.peek(); ended {
+		return errClientGone
+	}
+	return ctx.Err()
+}
+
+// watch ends the handshake as soon as the client goes, which matters while
+// nothing else reads. The watcher ends with the client's next byte, which an
+// honest client sends only after our hello.
+func (v *visitor) watch() {
+	if v.watched {
+		return
+	}
+	v.watched = true
+	if v.ahead != nil {
+		v.ahead.start(func() { v.cancel(errClientGone) })
+		return
+	}
+	go v.socket.Read(func(fd uintptr) (done bool) {
+		if !v.lobby.keepsWaiting(v) {
+			return true // the handshake reads by now, and may have taken the byte
+		}
+		unread, ended := peekByte(fd)
+		if ended {
+			v.cancel(errClientGone)
+		}
+		return unread || ended
+	})
+}
+
+// A readAhead is a transport whose next byte can be read in the background, in
+// order to learn of its end. That needs no deadlines.
+type readAhead struct {
+	net.Conn
+	done chan struct{} // closed when that read has returned; nil once Read has its result
+	b    [1]byte
+	n    int
+	err  error
+}
+
+func (r *readAhead) start(onEnd func()) {
+	r.done = make(chan struct{})
+	go func(done chan struct{}) {
+		defer close(done)
+		if r.n, r.err = r.Conn.Read(r.b[:]); r.n == 0 && r.err != nil {
+			onEnd()
+		}
+	}(r.done)
+}
+
+func (r *readAhead) Read(p []byte) (int, error) {
+	if r.done == nil {
+		return r.Conn.Read(p)
+	}
+	<-r.done
+	r.done = nil
+	return copy(p, r.b[:r.n]), r.err
+}
+
+// waiting is the handshake's Env.Waiting. It starts and stops the client's clock.
+func (v *visitor) waiting(forPeer bool) {
+	now := time.Now() // before the lock, since waiting for that is our time
+	l := v.lobby
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if forPeer == v.awaited {
+		return
+	}
+	if v.awaited = forPeer; !forPeer {
+		v.spent += now.Sub(v.awaitedAt)
+		if v.frames++; v.stage == stranger || v.stage == helloUnread {
+			l.move(v, checking, nil)
+		}
+		return
+	}
+	v.awaitedAt = time.Now()
+	if v.timer == nil {
+		v.timer = time.AfterFunc(l.timeout, v.checkClock)
+	}
+	switch {
+	case v.stage == arriving || v.stage == checking:
+		l.move(v, stranger, &l.strangers)
+	case v.stage == placed && v.frames > 1: // a frame after the hello was genuine
+		v.group.heard = now
+	}
+}
+
+// clock returns how long the client has kept us waiting in all. It needs lobby.mu.
+func (v *visitor) clock(now time.Time) time.Duration {
+	if v.awaited {
+		return v.spent + now.Sub(v.awaitedAt)
+	}
+	return v.spent
+}
+
+// checkClock runs when the client's time would be up had its clock never stopped.
+func (v *visitor) checkClock() {
+	l := v.lobby
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch left := l.timeout - v.clock(time.Now()); {
+	case v.stage >= ready:
+	case !v.awaited:
+		v.timer.Reset(max(left, patrolInterval))
+	case left > 0:
+		v.timer.Reset(left)
+	default:
+		if unread, _ := v.peek(); !unread || v.extensions == maxExtensions {
+			v.cancel(ErrTimeout)
+			return
+		}
+		v.extensions++
+		v.spent += left - l.timeout/maxExtensions
+		v.timer.Reset(l.timeout / maxExtensions)
+	}
+}

@@ -1,0 +1,226 @@
+package conn
+
+import (
+	"container/heap"
+	"container/list"
+	"encoding/binary"
+	"time"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/kdf"
+)
+
+const (
+	// When all places are taken, a key with less than its fair share may borrow
+	// from one spare for every placesPerSpare of them. So it is served at once,
+	// and the honest burst of another key loses nobody.
+	placesPerSpare = 8
+
+	// maxSilence is how long all of a key's handshakes must be silent to count as
+	// stalled.
+	maxSilence = time.Second
+)
+
+// A keyGroup is the visitors of one key that have a place or wait for one.
+type keyGroup struct {
+	id      authseed.KeyID
+	places  int       // held by those in running, and by those that are ready
+	running list.List // of *visitor, oldest first
+	waiting list.List // likewise
+	heard   time.Time // when one of its clients last answered
+	index   int       // in lobby.queue, while waiting is not empty
+}
+
+// replayGroup stands in for the key of a hello whose handshake has failed before. Anyone
+// can record hellos, and those must not use up the share of the key's holders.
+var replayGroup authseed.KeyID
+
+// request asks for a place for v. If v must wait, it returns a channel that is
+// closed when v has one.
+func (l *lobby) request(v *visitor, key authseed.KeyID, hello kdf.Hash) (turn <-chan struct{}, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.stage == evicted {
+		return nil, ErrEvicted
+	}
+	if _, ok := l.pending[hello]; ok {
+		return nil, ErrReplay
+	}
+	l.pending[hello] = struct{}{}
+	if l.abandoned.has(hello) {
+		key = replayGroup
+	}
+	g := l.groups[key]
+	if g == nil {
+		g = &keyGroup{id: key}
+		l.groups[key] = g
+	}
+	l.requests++
+	v.hello, v.group, v.number = hello, g, l.requests
+	if l.move(v, queued, &g.waiting); g.waiting.Len() == 1 {
+		heap.Push(&l.queue, g)
+	}
+	if l.grant(); v.stage == queued {
+		v.turn = make(chan struct{})
+	}
+	return v.turn, nil
+}
+
+// taken returns the number of places in use. It needs l.mu.
+func (l *lobby) taken() int { return l.population[placed] + l.population[ready] }
+
+// belowFairShare reports whether g, with one more place, would still have fewer
+// than the other keys have on average. It needs l.mu.
+func (l *lobby) belowFairShare(g *keyGroup) bool {
+	others := l.holders - min(g.places, 1)
+	return l.taken()-g.places > (g.places+1)*others
+}
+
+// grant gives out what places there are, each to the key that has the fewest.
+// It needs l.mu.
+func (l *lobby) grant() {
+	spares := max(l.places/placesPerSpare, 1)
+	for len(l.queue) > 0 {
+		g := l.queue[0]
+		if borrowed := l.taken() - l.places; borrowed >= spares || borrowed >= 0 && !l.belowFairShare(g) {
+			return
+		}
+		v := g.waiting.Front().Value.(*visitor)
+		l.move(v, placed, &g.running)
+		if g.places++; g.places == 1 {
+			l.holders++
+		}
+		l.requeue(g)
+		if v.turn != nil {
+			close(v.turn)
+		}
+	}
+}
+
+// requeue restores the queue's order after a change to g, which is in it. It needs l.mu.
+func (l *lobby) requeue(g *keyGroup) {
+	if g.waiting.Len() == 0 {
+		heap.Remove(&l.queue, g.index)
+	} else {
+		heap.Fix(&l.queue, g.index)
+	}
+}
+
+// withdraw moves v to one of the last two stages, and passes on its place or its
+// turn. It needs l.mu.
+func (l *lobby) withdraw(v *visitor, to stage) {
+	from, g := v.stage, v.group
+	if l.move(v, to, nil); g == nil {
+		return
+	}
+	v.group = nil
+	delete(l.pending, v.hello)
+	if from != ready {
+		l.abandoned.add(v.hello)
+	}
+	if from != queued {
+		if g.places--; g.places == 0 {
+			l.holders--
+		}
+	}
+	if from == queued || g.waiting.Len() > 0 {
+		l.requeue(g)
+	}
+	if g.places == 0 && g.waiting.Len() == 0 {
+		delete(l.groups, g.id)
+	}
+	l.grant()
+}
+
+// displaceStalled evicts stalled handshakes for keys that wait with less than
+// their fair share. It needs l.mu.
+func (l *lobby) displaceStalled() {
+	for now := time.Now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
+		v := l.stalled(now, max(l.queue[0].places+2, l.places/len(l.groups)+1))
+		if v == nil {
+			return
+		}
+		l.evict(v)
+	}
+}
+
+// stalled returns the oldest stalled handshake of the key with the most places,
+// among keys with at least that many, or nil. A handshake is stalled if neither
+// it nor any other of its key has answered for maxSilence, or if it has used half
+// its time. In a burst that is merely slow, some client always answers. It needs l.mu.
+func (l *lobby) stalled(now time.Time, places int) (found *visitor) {
+	if now.Before(l.nextSearch) {
+		return nil
+	}
+	for _, g := range l.groups {
+		if g.places < places {
+			continue
+		}
+		e := g.running.Front()
+		for e != nil && !e.Value.(*visitor).awaited {
+			e = e.Next()
+		}
+		if e == nil {
+			continue
+		}
+		v := e.Value.(*visitor)
+		if min(now.Sub(g.heard), now.Sub(v.awaitedAt)) >= maxSilence || v.clock(now) >= max(l.timeout/2, maxSilence) {
+			found, places = v, g.places+1
+		}
+	}
+	if found == nil {
+		l.nextSearch = now.Add(patrolInterval / 2)
+	}
+	return found
+}
+
+// A groupQueue is a heap of the groups in which somebody waits. The first has the
+// fewest places and, among those, has waited longest.
+type groupQueue []*keyGroup
+
+func (q groupQueue) Len() int { return len(q) }
+
+func (q groupQueue) Less(i, j int) bool {
+	if q[i].places != q[j].places {
+		return q[i].places < q[j].places
+	}
+	return q[i].waiting.Front().Value.(*visitor).number < q[j].waiting.Front().Value.(*visitor).number
+}
+
+func (q groupQueue) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].index, q[j].index = i, j
+}
+
+func (q *groupQueue) Push(x any) {
+	g := x.(*keyGroup)
+	g.index = len(*q)
+	*q = append(*q, g)
+}
+
+func (q *groupQueue) Pop() any {
+	last := len(*q) - 1
+	g := (*q)[last]
+	(*q)[last], *q = nil, (*q)[:last]
+	return g
+}
+
+// helloMemory remembers the last helloGeneration hellos or more, and at most
+// twice as many, by the first eight bytes of their hashes.
+type helloMemory struct{ recent, older map[uint64]struct{} }
+
+const helloGeneration = 1 << 15
+
+func (m *helloMemory) add(hello kdf.Hash) {
+	if m.recent == nil || len(m.recent) == helloGeneration {
+		m.older, m.recent = m.recent, map[uint64]struct{}{}
+	}
+	m.recent[binary.LittleEndian.Uint64(hello[:])] = struct{}{}
+}
+
+func (m *helloMemory) has(hello kdf.Hash) bool {
+	short := binary.LittleEndian.Uint64(hello[:])
+	_, recent := m.recent[short]
+	_, older := m.older[short]
+	return recent || older
+}
