@@ -2,22 +2,17 @@ package bench
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"io"
 	"net"
 	"testing"
-	"time"
 
 	"github.com/flynn/noise"
-	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/certs"
 )
 
 // A channel is one way to secure a stream. Its functions finish the handshake.
@@ -56,40 +51,21 @@ func oursResumed() channel {
 	return ch
 }
 
-// stdTLS is crypto/tls with its defaults. Both ends trust one self-signed P-256
-// certificate, which is the least work that it can be given.
+// stdTLS is crypto/tls, as package certs sets it up.
 func stdTLS(tb testing.TB, mutual, resume bool) channel {
-	cert := certificate(tb)
-	roots := x509.NewCertPool()
-	roots.AddCert(cert.Leaf)
-	client := &tls.Config{RootCAs: roots, ServerName: "bench.test"}
-	server := &tls.Config{Certificates: []tls.Certificate{cert}}
+	client, server := certs.Configs(tb, mutual, resume)
 	ch := channel{name: "tls-server-only"}
 	if mutual {
 		ch.name = "tls-mutual"
-		client.Certificates = server.Certificates
-		server.ClientAuth, server.ClientCAs = tls.RequireAndVerifyClientCert, roots
 	}
 	if resume {
 		ch.name += "-resumed"
-		client.ClientSessionCache = tls.NewLRUClientSessionCache(1)
 		ch.resumed = func(c net.Conn) bool { return c.(*tls.Conn).ConnectionState().DidResume }
 	}
 	shake := func(c *tls.Conn) (net.Conn, error) { return c, c.Handshake() }
 	ch.client = func(raw net.Conn) (net.Conn, error) { return shake(tls.Client(raw, client)) }
 	ch.server = func(raw net.Conn) (net.Conn, error) { return shake(tls.Server(raw, server)) }
 	return ch
-}
-
-func certificate(tb testing.TB) tls.Certificate {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(tb, err)
-	template := &x509.Certificate{DNSNames: []string{"bench.test"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	require.NoError(tb, err)
-	leaf, err := x509.ParseCertificate(der)
-	require.NoError(tb, err)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }
 
 // noiseNNpsk0 is flynn/noise with X25519, AES-GCM and SHA-256.
