@@ -1,87 +1,46 @@
-// HTTP runs an unchanged net/http server and client over the channel, with
-// HTTP/1.1 and then HTTP/2. The handler learns which key its caller used.
+// HTTP runs a net/http server and client over the channel, with HTTP/1.1 and
+// then HTTP/2. The handler learns the name of its caller's key.
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
-	"time"
+	"os"
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/nkxhttp"
 )
 
 func main() {
-	keys := map[string]authseed.Key{"billing": authseed.Generate(), "reports": authseed.Generate()}
+	// Real programs keep their keys in a file; see authseed.OpenKeyring.
+	key, tenants := authseed.Generate(), authseed.NewKeyring()
+	check(tenants.Add("billing", key))
 
-	cfg, services := &conn.Config{}, map[authseed.KeyID]string{}
-	for service, key := range keys {
-		cfg.Keys = append(cfg.Keys, key)
-		services[key.ID()] = service
-	}
-	l, err := conn.Listen("tcp", "127.0.0.1:0", cfg)
-	if err != nil {
-		log.Fatal(err)
-	}
-	server := newServer(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, "%s: hello, %s", r.Proto, services[peerKey(r)])
-	})
+	l, err := conn.Listen("tcp", "127.0.0.1:0", &conn.Config{Keyring: tenants, Protocols: []string{"h2", "http/1.1"}})
+	check(err)
+	server := nkxhttp.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		peer, _ := nkxhttp.Peer(r)
+		fmt.Fprintf(w, "%s: hello, %s\n", r.Proto, peer.KeyName)
+	}))
 	defer server.Close()
 	go server.Serve(l)
 
-	url := "http://" + l.Addr().String()
-	get(newClient(keys["billing"], false), url)
-	get(newClient(keys["reports"], true), url)
-}
-
-type keyIDContext struct{}
-
-func peerKey(r *http.Request) authseed.KeyID {
-	return r.Context().Value(keyIDContext{}).(authseed.KeyID)
-}
-
-// newServer speaks what net/http calls unencrypted HTTP/2, since the
-// encryption is below it.
-func newServer(handler http.HandlerFunc) *http.Server {
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
-	protocols.SetUnencryptedHTTP2(true)
-	return &http.Server{
-		Handler:           handler,
-		Protocols:         &protocols,
-		ReadHeaderTimeout: 10 * time.Second,
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, keyIDContext{}, c.(*conn.Conn).State().KeyID)
-		},
+	for _, protocol := range []string{"http/1.1", "h2"} {
+		cfg := &conn.Config{Keys: []authseed.Key{key}, Protocols: []string{protocol}}
+		client := &http.Client{Transport: nkxhttp.NewTransport(cfg)}
+		response, err := client.Get("http://" + l.Addr().String())
+		check(err)
+		_, err = io.Copy(os.Stdout, response.Body)
+		check(err)
+		response.Body.Close()
 	}
 }
 
-func newClient(key authseed.Key, http2 bool) *http.Client {
-	var protocols http.Protocols
-	protocols.SetHTTP1(!http2)
-	protocols.SetUnencryptedHTTP2(http2)
-	cfg := &conn.Config{Keys: []authseed.Key{key}, SessionCache: conn.NewSessionCache(64)}
-	return &http.Client{Transport: &http.Transport{
-		Protocols: &protocols,
-		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
-			return conn.Dial(ctx, network, addr, cfg)
-		},
-	}}
-}
-
-func get(client *http.Client, url string) {
-	response, err := client.Get(url)
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(string(body))
 }

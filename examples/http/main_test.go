@@ -4,5 +4,5 @@ func Example() {
 	main()
 	// Output:
 	// HTTP/1.1: hello, billing
-	// HTTP/2.0: hello, reports
+	// HTTP/2.0: hello, billing
 }
