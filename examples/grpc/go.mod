@@ -9,6 +9,7 @@ require (
 
 require (
 	github.com/cloudflare/circl v1.6.5 // indirect
+	github.com/neuralkx/neuralkx/nkxgrpc v0.0.0
 	golang.org/x/crypto v0.60.0 // indirect
 	golang.org/x/net v0.64.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
@@ -18,3 +19,5 @@ require (
 )
 
 replace github.com/neuralkx/neuralkx => ../..
+
+replace github.com/neuralkx/neuralkx/nkxgrpc => ../../nkxgrpc

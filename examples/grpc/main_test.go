@@ -3,7 +3,7 @@ package main
 func Example() {
 	main()
 	// Output:
-	// server: the caller used our key: true
-	// right key: SERVING
-	// wrong key: Unavailable
+	// server: a call from billing
+	// with its key: OK
+	// once revoked: Unavailable
 }

@@ -1,0 +1,84 @@
+package nkxgrpc_test
+
+import (
+	"fmt"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/peer"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/certs"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
+	"github.com/neuralkx/neuralkx/nkxgrpc"
+)
+
+// eachChannel runs a benchmark against a server on the channel, and one with mutual TLS.
+func eachChannel(b *testing.B, name string, resume bool, run func(*testing.B, net.Listener, credentials.TransportCredentials)) {
+	b.Run(name+"/impl=neuralkx", func(b *testing.B) {
+		cfg := &conn.Config{Keys: []authseed.Key{authseed.Generate()}, DisableResumption: !resume}
+		l := listen(b, cfg)
+		serve(b, l, nkxgrpc.ServerCredentials())
+		run(b, l, nkxgrpc.ClientCredentials(cfg))
+	})
+	b.Run(name+"/impl=tls-mutual", func(b *testing.B) {
+		client, server := certs.Configs(b, true, resume)
+		server.SessionTicketsDisabled = !resume
+		l := loopback.Listen(b)
+		serve(b, l, credentials.NewTLS(server))
+		run(b, l, credentials.NewTLS(client))
+	})
+}
+
+func resumed(p peer.Peer) bool {
+	if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+		return info.State.DidResume
+	}
+	return p.AuthInfo.(nkxgrpc.AuthInfo).State().Resumed
+}
+
+// BenchmarkGRPCConnect makes a client, calls once and closes.
+func BenchmarkGRPCConnect(b *testing.B) {
+	for _, resume := range []bool{false, true} {
+		eachChannel(b, fmt.Sprint("resumed=", resume), resume, func(b *testing.B, l net.Listener, creds credentials.TransportCredentials) {
+			var server peer.Peer
+			connect := func() {
+				cc, err := newClientConn(l, creds)
+				require.NoError(b, err)
+				defer cc.Close()
+				_, err = testpb.NewTestServiceClient(cc).UnaryCall(b.Context(), &testpb.SimpleRequest{ResponseSize: 100}, grpc.Peer(&server))
+				require.NoError(b, err)
+			}
+			connect()
+			b.ReportAllocs()
+			for b.Loop() {
+				connect()
+			}
+			require.Equal(b, resume, resumed(server))
+		})
+	}
+}
+
+// BenchmarkGRPCRequest makes one call at a time on an open connection.
+func BenchmarkGRPCRequest(b *testing.B) {
+	for _, size := range []int32{100, 30_000, 1 << 20} {
+		eachChannel(b, fmt.Sprint("bytes=", size), false, func(b *testing.B, l net.Listener, creds credentials.TransportCredentials) {
+			client := dial(b, l, creds)
+			call := func() {
+				if _, err := client.UnaryCall(b.Context(), &testpb.SimpleRequest{ResponseSize: size}); err != nil {
+					b.Fatal(err)
+				}
+			}
+			call()
+			b.ReportAllocs()
+			for b.Loop() {
+				call()
+			}
+		})
+	}
+}
