@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
-	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +12,7 @@ import (
 
 const (
 	exitFailure   = 1
-	exitUsage     = 2 // or a bad key file
+	exitUsage     = 2 // or a bad key or configuration file
 	exitNoChannel = 3
 )
 
@@ -40,23 +37,9 @@ func explain(cmd *cobra.Command, err error) int {
 	if e, ok := errors.AsType[exitError](err); ok {
 		status, next = e.status, report.Advice(e.error)
 	}
-	fmt.Fprintln(os.Stderr, "nkx:", harmless(err.Error()))
+	fmt.Fprintln(os.Stderr, "nkx:", report.Harmless(err.Error()))
 	if next != "" {
 		fmt.Fprintln(os.Stderr, "nkx:", next)
 	}
 	return status
-}
-
-// keyText matches each form of a key.
-const keyText = `(?i)nkxsecret\w{8,}|[0-9a-f]{64,}|[a-z0-9+/_-]{43,}=`
-
-// harmless hides a key that was typed in place of some argument, and keeps
-// control characters from the terminal.
-func harmless(message string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsGraphic(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, regexp.MustCompile(keyText).ReplaceAllString(message, "[hidden: looks like a key]"))
 }

@@ -1,15 +1,22 @@
 package main
 
 import (
+	"io"
 	"log/slog"
 	"os"
 
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/report"
 )
 
+// logQueue is standard error for commands that must go on if nobody reads it.
+var logQueue = report.NewQueue(os.Stderr)
+
 // terseHandler is for commands that somebody watches, and leaves out the time.
-func terseHandler(level slog.Level) slog.Handler {
-	return slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{
+// It writes to logQueue, so use it through limited.
+func terseHandler(level slog.Level) slog.Handler { return terse(logQueue, level) }
+
+func terse(w io.Writer, level slog.Level) slog.Handler {
+	return slog.NewTextHandler(w, &slog.HandlerOptions{
 		Level: level,
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {
@@ -20,17 +27,25 @@ func terseHandler(level slog.Level) slog.Handler {
 	})
 }
 
-func plainLog() *slog.Logger { return slog.New(terseHandler(slog.LevelInfo)) }
+// plainLog is for commands that end at once.
+func plainLog() *slog.Logger { return slog.New(terse(os.Stderr, slog.LevelInfo)) }
 
 // limited returns a log that cannot be flooded, and what to call before exit.
 func limited(h slog.Handler) (log *slog.Logger, flush func()) {
 	limiter := report.NewLimiter(h)
-	return slog.New(limiter), limiter.Flush
+	log = slog.New(limiter)
+	logQueue.OnDrop(func(lines int) { log.Error("dropped log lines", "count", lines) })
+	return log, func() {
+		limiter.Flush()
+		logQueue.Flush()
+	}
 }
 
-func (o *options) logLevel() slog.Level {
-	if o.verbose {
+func logLevel(verbose bool) slog.Level {
+	if verbose {
 		return slog.LevelDebug
 	}
 	return slog.LevelInfo
 }
+
+func (o *options) logLevel() slog.Level { return logLevel(o.verbose) }

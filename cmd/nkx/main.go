@@ -44,15 +44,15 @@ func rootCommand() *cobra.Command {
 Its security rests on that key, X25519 and ML-KEM. A neural key agreement is
 mixed in too, but nothing depends on it. nkx has not been audited.
 
-Exit status: 0 success; 1 failure, such as a cut stream; 2 a bad command line
-or key file; 3 dial could not connect or authenticate.`,
+Exit status: 0 success; 1 failure, such as a cut stream; 2 a bad command line,
+key file or configuration; 3 dial could not connect or authenticate.`,
 		Example: `  nkx keygen -o nkx.key                        # then copy it to the other machine
   nkx listen --key nkx.key 7000 > copy         # there
   nkx dial --key nkx.key host:7000 < original  # here`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, keygenCommand(), keysCommand(), keyidCommand(), listenCommand(), dialCommand(), tunnelCommand(), pskCommand())
+	}, keygenCommand(), keysCommand(), keyidCommand(), listenCommand(), dialCommand(), tunnelCommand(), serveCommand(), pskCommand())
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which is --verbose elsewhere
 	refuseRepeatedFlags(root)
 	refuseUnknownHelp(root)

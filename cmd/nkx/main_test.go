@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -38,6 +39,10 @@ func TestMain(m *testing.M) {
 	nkx = filepath.Join(dir, "nkx.exe")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", nkx, ".").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, out))
+	}
+	// The tests spend most of their time waiting, so more can run than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
 	}
 	m.Run()
 }
@@ -85,7 +90,8 @@ func (p *process) start() *process {
 		<-p.exited
 		assert.NotRegexp(p.t, "panic|DATA RACE|nkxsecret1", p.log.String())
 		if p.t.Failed() {
-			p.t.Logf("%v:\n%s", p.Args[1:], &p.log)
+			log := p.log.String()
+			p.t.Logf("%v:\n%s", p.Args[1:], log[max(0, len(log)-3000):])
 		}
 	})
 	return p

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,7 +11,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/report"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
 	"github.com/neuralkx/neuralkx/conn"
 	"github.com/neuralkx/neuralkx/handshake"
@@ -18,76 +23,129 @@ import (
 
 const addressHelp = "An address is PORT, HOST:PORT, [IPV6]:PORT or unix:PATH."
 
-// options are the flags of every command that opens a channel.
-type options struct {
-	keyFile    string
+// A flagError is a fault in one flag, or in the field of the same name in a
+// configuration file.
+type flagError struct {
+	name string
+	err  error
+}
+
+func (e flagError) Error() string { return "--" + e.name + ": " + e.err.Error() }
+func (e flagError) Unwrap() error { return e.err }
+
+func badFlag(name, format string, args ...any) error {
+	return flagError{name, fmt.Errorf(format, args...)}
+}
+
+// processOptions are the flags that hold for all the channels of a process.
+type processOptions struct {
+	keyFile string
+	verbose bool
+}
+
+func (o *processOptions) define(f *pflag.FlagSet) {
+	f.StringVarP(&o.keyFile, "key", "k", "", "the key `FILE` (required)")
+	f.BoolVarP(&o.verbose, "verbose", "v", false, "log what each handshake negotiated")
+}
+
+func (o *processOptions) check() error {
+	if o.keyFile == "" {
+		return badFlag("key", "a key file is needed; make one with `nkx keygen -o FILE`")
+	}
+	return nil
+}
+
+// channelOptions are the flags that describe a channel.
+type channelOptions struct {
 	agreements []string
 	hybrid     conn.Hybrid
 	serverName string
 	sockets    socket.Options
-	verbose    bool
 }
 
-func (o *options) addFlags(cmd *cobra.Command) {
-	f := cmd.Flags()
-	f.SortFlags = false
-	f.StringVarP(&o.keyFile, "key", "k", "", "the key `FILE` (required)")
-	f.StringVar(&o.serverName, "server-name", "", "a `NAME` that both ends must give; tells apart servers that share a key")
+func (o *channelOptions) define(f *pflag.FlagSet) {
+	f.StringVar(&o.serverName, "server-name", "", "a `NAME` that both ends must give, so that outsiders cannot redirect a connection")
 	f.StringArrayVar(&o.agreements, "agreement", nil, "agreement `NAME`, such as vvtpm:lanes=2, kem:ML-KEM-1024 or none; repeat to allow several (default ppm, vvtpm, none)")
 	f.TextVar(&o.hybrid, "hybrid", conn.X25519MLKEM768, "key share `MODE`, for a server the weakest allowed: X25519MLKEM768, X25519 or InsecureNeuralOnly")
 	f.DurationVar(&o.sockets.Timeout, "timeout", handshake.DefaultTimeout, "time allowed for connecting, and for the handshake")
-	f.DurationVar(&o.sockets.KeepAlive, "keepalive", 15*time.Second, "idle time between TCP keep-alive probes; 0 for none")
-	f.BoolVarP(&o.verbose, "verbose", "v", false, "log each connection, and what was negotiated")
-	complete(cmd, "agreement", "ppm", "vvtpm", "tpm", "cvtpm", "none")
-	complete(cmd, "hybrid", conn.X25519MLKEM768.String(), conn.X25519.String(), conn.InsecureNeuralOnly.String())
+	f.DurationVar(&o.sockets.KeepAlive, "keepalive", 15*time.Second, "idle time between heartbeats, and between TCP keep-alive probes; 0 for none")
 }
 
-// addListenFlags adds those that only a listener needs.
-func (o *options) addListenFlags(cmd *cobra.Command) {
+// defineListening adds the flag that only a listener needs.
+func (o *channelOptions) defineListening(f *pflag.FlagSet) {
 	o.sockets.Mode = 0o600
-	cmd.Flags().Var((*octalMode)(&o.sockets.Mode), "socket-mode", "permissions of a Unix socket that nkx listens on")
+	f.Var((*octalMode)(&o.sockets.Mode), "socket-mode", "permissions of a Unix socket that nkx listens on")
+}
+
+func completeChannelFlags(cmd *cobra.Command) {
+	complete(cmd, "agreement", "ppm", "vvtpm", "tpm", "cvtpm", "none")
+	complete(cmd, "hybrid", conn.X25519MLKEM768.String(), conn.X25519.String(), conn.InsecureNeuralOnly.String())
 }
 
 func complete(cmd *cobra.Command, flag string, values ...string) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-// config checks the flags and reads the keys.
-func (o *options) config(log *slog.Logger, role conn.Role) (*conn.Config, error) {
+// channel checks the flags, and returns a Config that lacks only its keys.
+func (o *channelOptions) channel(role conn.Role) (cfg conn.Config, err error) {
 	switch {
-	case o.keyFile == "":
-		return nil, errors.New("--key FILE is needed; make one with `nkx keygen -o FILE`")
 	case o.sockets.Timeout <= 0:
-		return nil, errors.New("--timeout must be above zero")
+		return cfg, badFlag("timeout", "must be above zero")
 	case o.sockets.KeepAlive != 0 && (o.sockets.KeepAlive < time.Second || o.sockets.KeepAlive > 9*time.Hour):
-		return nil, errors.New("--keepalive must be from 1s to 9h, or 0") // Linux ignores more
+		return cfg, badFlag("keepalive", "must be from 1s to 9h, or 0") // Linux ignores more
 	}
-	cfg := &conn.Config{Hybrid: o.hybrid, ServerName: o.serverName, HandshakeTimeout: o.sockets.Timeout}
+	cfg = conn.Config{Hybrid: o.hybrid, ServerName: o.serverName, HandshakeTimeout: o.sockets.Timeout, Heartbeat: o.sockets.KeepAlive}
 	for _, name := range o.agreements {
 		a, err := kx.Parse(name)
 		if err != nil {
-			return nil, fmt.Errorf("--agreement: %w", err)
+			return cfg, flagError{"agreement", err}
 		}
 		cfg.Agreements = append(cfg.Agreements, a)
 	}
-	var err error
-	if cfg.Keys, err = readKeys(log, o.keyFile); err != nil {
-		return nil, exitWith(exitUsage, err)
-	}
-	if o.hybrid == conn.InsecureNeuralOnly {
-		log.Warn("no forward secrecy: whoever learns the key may read recorded traffic", "hint", "leave out --hybrid")
-	}
-	return cfg, cfg.Check(role)
+	trial := cfg
+	trial.Keys = []authseed.Key{authseed.Generate()}
+	return cfg, trial.Check(role)
 }
 
-// parseTarget parses an address to dial.
-func parseTarget(text string) (socket.Addr, error) {
-	addr, err := socket.Parse(text, socket.Loopback)
-	if err == nil && addr.AnyPort() {
-		err = errors.New("port 0 cannot be dialled")
+func warnIfWeak(log *slog.Logger, cfg *conn.Config) {
+	if cfg.Hybrid == conn.InsecureNeuralOnly {
+		log.Warn("no forward secrecy: whoever learns the key may read recorded traffic", "hint", "leave out --hybrid")
 	}
-	return addr, err
 }
+
+// options are the flags of a command with one kind of channel.
+type options struct {
+	processOptions
+	channelOptions
+}
+
+func (o *options) addFlags(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	o.processOptions.define(cmd.Flags())
+	o.channelOptions.define(cmd.Flags())
+	completeChannelFlags(cmd)
+}
+
+func (o *options) addListenFlags(cmd *cobra.Command) { o.defineListening(cmd.Flags()) }
+
+// config checks the flags and reads the keys.
+func (o *options) config(log *slog.Logger, role conn.Role) (*conn.Config, error) {
+	cfg, err := o.channel(role)
+	if err = cmp.Or(o.check(), err); err != nil {
+		return nil, err
+	}
+	if cfg.Keyring, err = openKeyring(log, o.keyFile); err != nil {
+		return nil, exitWith(exitUsage, err)
+	}
+	cfg.GetKey = func(_ context.Context, id authseed.KeyID) (authseed.Key, error) {
+		return authseed.Key{}, report.UnknownKey{ID: id}
+	}
+	warnIfWeak(log, &cfg)
+	return &cfg, nil
+}
+
+// parseTarget parses an argument that is an address to dial.
+func parseTarget(text string) (socket.Addr, error) { return socket.ParseTarget(socket.Bracket(text)) }
 
 // An octalMode is a flag written as for chmod.
 type octalMode fs.FileMode

@@ -20,7 +20,7 @@ const pipeHelp = `
 
 Standard input goes to the peer, and the peer's data to standard output. Each
 direction ends on its own. The exit status is 0 only after the peer's
-authenticated end has come and all input has been sent.
+whole stream is written, and its receipt for all the input has come.
 
 ` + addressHelp
 
@@ -44,7 +44,7 @@ func dialCommand() *cobra.Command {
 		Short: "Connect to a peer, and join it to standard input and output",
 		Long:  "Connect to `nkx listen` or `nkx tunnel server`, with the file's first key." + pipeHelp + "\nA port alone means 127.0.0.1.",
 		Example: `  tar c photos | nkx dial --key nkx.key host:7000
-  ssh -o ProxyCommand='nkx dial --key nkx.key %h:7022' host`,
+  ssh -o ProxyCommand='nkx dial --key ssh.key %h:7022' host`,
 	})
 }
 
@@ -57,18 +57,20 @@ func pipeCommand(o *options, open func(*slog.Logger, string) (*conn.Conn, error)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		log, flush := limited(terseHandler(o.logLevel()))
 		c, err := open(log, args[0])
+		if err == nil {
+			report.Connected(log, c.RemoteAddr(), c.State())
+		}
 		flush()
 		if err != nil {
 			return err
 		}
-		p := &pipe.Pipe{In: os.Stdin, Out: os.Stdout}
-		report.Connected(log, c.RemoteAddr(), c.State())
+		p := pipe.New(c, os.Stdin, os.Stdout)
 		if progress {
 			defer p.ShowProgress(os.Stderr)()
 		}
 		// No signal is caught from here on. Ctrl-C also ends the program that
 		// feeds us, and a handler could lose the race with that end of input.
-		return exitWith(exitFailure, p.Run(c))
+		return exitWith(exitFailure, p.Run())
 	}
 	return cmd
 }

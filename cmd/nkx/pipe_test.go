@@ -189,3 +189,29 @@ func TestFailedInputIsNoCleanEnd(t *testing.T) {
 	expectFailure(t, dialChannel(t, server.start().addr(), key))
 	assert.Equal(t, exitFailure, server.status())
 }
+
+func TestDialNeedsAReceiptForEveryByte(t *testing.T) {
+	t.Parallel()
+	key, file := newKey(t)
+	server := listen(t, anyPort)
+	for _, data := range []string{"ab", noise(12 << 20)} {
+		p := command(t, "dial", "--key", file, server.addr).feed(data).start()
+		c := server.acceptChannel(key)
+		expect(t, c, data[:1])
+		c.Close()
+		assert.Equal(t, exitFailure, p.status())
+		assert.Contains(t, p.log.String(), "before it had taken all our data")
+	}
+}
+
+func TestAgreementsWithoutANeuralStage(t *testing.T) {
+	t.Parallel()
+	_, file := newKey(t)
+	for name, flags := range map[string][]string{"none": nil, "kem:ML-KEM-1024": {"--agreement", "kem:ml-kem-1024"}} {
+		server := command(t, append([]string{"listen", "--key", file, anyPort}, flags...)...).start()
+		client := command(t, "dial", "-v", "--key", file, "--agreement", name, server.addr()).feed("data").start()
+		assert.Zero(t, client.status())
+		assert.Regexp(t, "(?i)agreement="+name+" ", client.log.String())
+		assert.Zero(t, server.status())
+	}
+}

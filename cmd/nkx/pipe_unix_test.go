@@ -46,7 +46,7 @@ func TestClosedOutputIsNoCleanEnd(t *testing.T) {
 	c := dialChannel(t, p.start().addr(), key)
 	send(t, c, "data")
 	expectFailure(t, c)
-	assert.NotZero(t, p.status())
+	assert.Equal(t, exitFailure, p.status())
 }
 
 func TestPipeOnOneSocketPassesTheEnd(t *testing.T) {
@@ -65,6 +65,7 @@ func TestPipeOnOneSocketPassesTheEnd(t *testing.T) {
 	expectEnd(t, user, "bye")
 	require.NoError(t, user.CloseWrite())
 	expectEnd(t, c, "")
+	c.Close()
 	assert.Zero(t, p.status())
 }
 

@@ -5,8 +5,6 @@ package main
 import (
 	"os"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -45,7 +43,7 @@ func TestRotation(t *testing.T) {
 	assert.Contains(t, p.server.reload(p.serverFile, keyLines(fresh)), "keys=1 removed=1")
 	expectFailure(t, old.user)
 	expectFailure(t, old.backend)
-	p.server.logs("connection reset.*" + p.key.ID().String() + ".*removed")
+	p.server.logs("connection reset.*" + p.key.ID().String() + ".*revoked")
 	_, err := conn.Dial(t.Context(), "tcp", p.server.addr(), configFor(p.key))
 	assert.ErrorIs(t, err, conn.ErrAuthentication)
 	moved.check(t)
@@ -62,14 +60,13 @@ func TestKeyRemovedDuringItsHandshake(t *testing.T) {
 	doomed := authseed.Generate()
 	p.server.reload(p.serverFile, keyLines(p.key, doomed))
 	flights := 0
-	c, err := conn.Upgrade(t.Context(), tap{dial(t, p.server.addr()), func([]byte) {
+	_, err := conn.Upgrade(t.Context(), tap{dial(t, p.server.addr()), func([]byte) {
 		if flights++; flights == 2 {
 			p.server.reload(p.serverFile, keyLines(p.key))
 		}
 	}}, conn.Client, configFor(doomed))
-	require.NoError(t, err)
-	expectFailure(t, c)
-	p.server.logs("connection refused.*removed")
+	require.Error(t, err)
+	p.server.logs("authentication failed.*revoked")
 	p.connect() // fails if the backend was dialled before
 }
 
@@ -93,18 +90,8 @@ func TestReloadUnderLoad(t *testing.T) {
 	l := p.connect()
 	go echo(p.backend)
 	addr := p.client.addr()
-	var stop atomic.Bool
-	var served atomic.Int64
-	var load sync.WaitGroup
-	defer load.Wait()
-	defer stop.Store(true)
-	for range 4 {
-		load.Go(func() {
-			for !stop.Load() && assert.NoError(t, tryEcho(addr)) {
-				served.Add(1)
-			}
-		})
-	}
+	served, stop := load(t, func() error { return tryEcho(addr) })
+	defer stop()
 	for i := 0; (i < 10 || served.Load() < 100) && !t.Failed(); i++ {
 		text := keyLines(p.key, authseed.Generate())
 		if i%2 == 1 {

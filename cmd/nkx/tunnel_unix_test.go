@@ -335,7 +335,7 @@ func TestOutOfDescriptors(t *testing.T) {
 			awaitEcho(t, to)
 			check()
 			periods := 1 + int(time.Since(began)/(10*time.Second))
-			assert.LessOrEqual(t, strings.Count(p.log.String(), "\n"), 20*periods)
+			assert.LessOrEqual(t, strings.Count(p.log.String(), "level=WARN"), 20*periods)
 		})
 	}
 }
@@ -349,7 +349,7 @@ func TestLogSaysHowMuchItSuppressed(t *testing.T) {
 		expectRefusal(t, p.client.addr())
 	}
 	reset(t, l.user)
-	p.client.logs("connection reset") // another message has its own allowance
+	p.client.logs("connection reset")
 	p.client.signal(syscall.SIGTERM)
 	require.Zero(t, p.client.status())
 

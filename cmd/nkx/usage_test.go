@@ -20,7 +20,7 @@ func TestBadCommandLines(t *testing.T) {
 		"dial -k K --key K 1":             "--key is given more than once",
 		"keygen out.key":                  "name the file with -o",
 		"keygen --output=":                "-o needs",
-		"dial 1":                          "--key FILE is needed",
+		"dial 1":                          "--key: a key file is needed",
 		"dial -k K host 1":                "one address",
 		"dial -k K localhost":             "not an address",
 		"listen -k K ::1:1":               "[IPV6]:PORT",
@@ -37,10 +37,20 @@ func TestBadCommandLines(t *testing.T) {
 		"listen -k K 1 --socket-mode 999": "octal",
 		"listen -k K /" + strings.Repeat("x", 200): "shorter",
 
-		"tunnel client -k K --listen 1":                            "both needed",
-		"tunnel client -k K --listen 1 --listen 2 --to 3":          "--listen is given more than once",
-		"tunnel server -k K --listen 1 --to 2 --to 3":              "--to is given more than once",
-		"tunnel client -k K --listen 1 --to 1":                     "dial itself",
+		"tunnel client -k K --listen 1":                           "--to: an address is needed",
+		"tunnel client -k K --listen 1 --listen 2 --to 3":         "--listen is given more than once",
+		"tunnel server -k K --listen 1 --to 2 --to 3":             "--to is given more than once",
+		"tunnel client -k K --listen 1 --to 1":                    "dial itself",
+		"tunnel client -k K --listen 1 --to localhost:01":         "dial itself",
+		"tunnel client -k K --listen 1 --to 0.0.0.0:1":            "dial itself",
+		"tunnel server -k K --listen 1 --to [::ffff:127.0.0.2]:1": "dial itself",
+		"tunnel client -k K --listen unix:s --to ./s":             "dial itself",
+		"tunnel agent -k K --hub 1 --to 2 --standby 0":            "at least 1",
+		"tunnel client -k K --listen 1 --to 2 --standby -1":       "from 0 to",
+		"tunnel hub -k K --listen 1 --expose 2 --allow a/b":       "--allow",
+		"tunnel server -k K --listen 1 --to 2 --accept-proxy lb":  "not an IP address",
+		"tunnel server -k K --listen 1 --to 2 --metrics=":         "an address is needed",
+		"serve": "a file is needed",
 		"tunnel client -k K --listen 1 --to 2 --log-format xml":    "text or json",
 		"tunnel client -k K --listen 1 --to 2 --max-connections 0": "at least 1",
 		"tunnel client -k K --listen 1 --to 2 --drain-timeout -1s": "negative",
@@ -61,7 +71,7 @@ func TestBadCommandLines(t *testing.T) {
 
 func TestHelpVersionAndCompletion(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"", "keygen", "keyid", "listen", "dial", "tunnel", "tunnel server", "tunnel client"} {
+	for _, name := range []string{"", "keygen", "keyid", "listen", "dial", "tunnel", "tunnel server", "tunnel client", "tunnel hub", "tunnel agent", "serve"} {
 		p := run(t, strings.Fields(name+" --help")...)
 		assert.Zero(t, p.status())
 		assert.Regexp(t, "Examples:\n.*nkx "+name, p.out.String())

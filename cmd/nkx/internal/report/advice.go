@@ -8,6 +8,7 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/proxy"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
 	"github.com/neuralkx/neuralkx/conn"
 )
@@ -17,12 +18,15 @@ var remedies = []struct {
 	cause error
 	text  string
 }{
-	{conn.ErrAuthentication, "run `nkx keyid FILE` at both ends: the client's first key must be among the server's"},
+	{conn.ErrAuthentication, "run `nkx keyid FILE` at both ends: the client's first key must be among the server's, and allowed there"},
 	{conn.ErrServerName, "give both ends the same --server-name"},
 	{conn.ErrHybrid, "give both ends the same --hybrid, or neither"},
 	{conn.ErrNoAgreement, "give both ends the same --agreement, or neither"},
 	{conn.ErrAgreement, "try without --agreement: not all parameters synchronise"},
-	{conn.ErrVersion, "install the same release of nkx at both ends"},
+	{conn.ErrVersion, "upgrade nkx at the end with the older protocol; key files need no change"},
+	{conn.ErrBinding, "check the address: `nkx psk` speaks only to `nkx psk`"},
+	{proxy.ErrHeader, "make the relay send the PROXY protocol, or take its address out of --accept-proxy"},
+	{conn.ErrSilent, "the other end or the way to it is down; if it was only suspended, raise --keepalive"},
 	{conn.ErrProtocol, "check the address: the other end must be nkx too"},
 	{conn.ErrTimeout, "check that the other end is nkx; on a slow link, raise --timeout"},
 	{conn.ErrInterrupted, "check that the other end is nkx, and read its log"},

@@ -1,51 +1,100 @@
 package report
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net"
 
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/proxy"
 	"github.com/neuralkx/neuralkx/conn"
 )
 
 // Connected records, at the debug level, what a handshake settled.
 func Connected(log *slog.Logger, peer net.Addr, s conn.State) {
-	log.Debug("connected", Peer(peer), "key_id", s.KeyID, "agreement", s.Agreement,
-		"hybrid", s.Hybrid, "cipher", s.Cipher.String(), "resumed", s.Resumed, "flights", s.Flights)
+	if log.Enabled(context.Background(), slog.LevelDebug) {
+		log.Debug("connected", Peer(peer), Key(s.KeyName, s.KeyID), "agreement", s.Agreement,
+			"hybrid", s.Hybrid, "cipher", s.Cipher.String(), "resumed", s.Resumed, "flights", s.Flights, "protocol", s.Protocol)
+	}
 }
 
 // Peer names the other end of a connection.
-func Peer(a net.Addr) slog.Attr { return slog.Any("peer", lazyAddr{a}) }
-
-type lazyAddr struct{ net.Addr }
-
-func (a lazyAddr) LogValue() slog.Value {
-	if a.Addr == nil {
-		return slog.StringValue("")
+func Peer(a net.Addr) slog.Attr {
+	if a == nil {
+		return slog.String("peer", "")
 	}
-	return slog.StringValue(a.String())
+	return slog.String("peer", a.String())
 }
+
+// Key gives a log record a key's name, if it has one, and its ID.
+func Key(name string, id authseed.KeyID) slog.Attr {
+	if name == "" {
+		return slog.String("key_id", id.String())
+	}
+	return slog.GroupAttrs("", slog.String("key", name), slog.String("key_id", id.String()))
+}
+
+// An UnknownKey is a result of [conn.Config] GetKey that tells the log which key
+// a client asked for.
+type UnknownKey struct {
+	ID   authseed.KeyID
+	Name string // if the key is known, but not allowed, or was known earlier
+}
+
+func (k UnknownKey) Error() string { return conn.ErrUnknownKey.Error() }
+func (k UnknownKey) Unwrap() error { return conn.ErrUnknownKey }
 
 // AcceptFailed records a shortage that a listener is waiting out.
 func AcceptFailed(log *slog.Logger, err error) { log.Warn("cannot accept", Error(err)) }
+
+// A Reason is a kind of failure. The set is fixed, so that it can label a metric.
+type Reason string
+
+// Why a handshake, or the accepting before it, fails.
+const (
+	Accept         Reason = "accept"
+	Abandoned      Reason = "abandoned" // the peer left, as a health check does
+	Timeout        Reason = "timeout"
+	Authentication Reason = "authentication"
+	Handshake      Reason = "handshake"
+)
+
+// HandshakeReason sorts the error of a handshake.
+func HandshakeReason(err error) Reason {
+	switch op, ok := errors.AsType[*net.OpError](err); {
+	case ok && op.Op == "accept":
+		return Accept
+	case errors.Is(err, conn.ErrAuthentication), errors.Is(err, conn.ErrRevoked):
+		return Authentication
+	case errors.Is(err, conn.ErrTimeout), errors.Is(err, conn.ErrEvicted):
+		return Timeout
+	case errors.Is(err, conn.ErrInterrupted) && !errors.Is(err, proxy.ErrHeader):
+		return Abandoned
+	}
+	return Handshake
+}
 
 // HandshakeErrors returns a [conn.Config] OnHandshakeError. Each kind of
 // failure has its own message, and so its own allowance in a [Limiter]: a port
 // scan does not hide a wrong key.
 func HandshakeErrors(log *slog.Logger) func(net.Addr, error) {
 	return func(peer net.Addr, err error) {
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "accept" {
+		switch HandshakeReason(err) {
+		case Accept:
 			AcceptFailed(log, err)
-			return
-		}
-		message := "handshake failed"
-		switch {
-		case errors.Is(err, conn.ErrAuthentication):
-			message = "authentication failed"
-		case errors.Is(err, conn.ErrInterrupted), errors.Is(err, conn.ErrTimeout), errors.Is(err, conn.ErrEvicted):
+		case Abandoned:
+			log.Debug("handshake abandoned", Peer(peer), "error", err.Error())
+		case Timeout:
 			log.Warn("handshake abandoned", Peer(peer), "error", err.Error())
-			return
+		case Authentication:
+			var key slog.Attr
+			if unknown, ok := errors.AsType[UnknownKey](err); ok {
+				key = Key(unknown.Name, unknown.ID)
+			}
+			log.Warn("authentication failed", Peer(peer), key, Error(err))
+		default:
+			log.Warn("handshake failed", Peer(peer), Error(err))
 		}
-		log.Warn(message, Peer(peer), Error(err))
 	}
 }

@@ -1,4 +1,4 @@
-// Package socket parses addresses, and opens, watches and resets the TCP and
+// Package socket parses addresses, and opens and resets the TCP and
 // Unix sockets behind them.
 package socket
 
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -37,8 +38,9 @@ func Parse(text, defaultHost string) (Addr, error) {
 		hostPort = ":" + text
 	}
 	host, port, err := net.SplitHostPort(hostPort)
+	var number uint64
 	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
+		number, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
 		return Addr{}, fmt.Errorf("%q is not an address; write PORT, HOST:PORT, [IPV6]:PORT or unix:PATH, with a port up to 65535", text)
@@ -50,7 +52,28 @@ func Parse(text, defaultHost string) (Addr, error) {
 	if ip, err := netip.ParseAddr(host); err == nil && ip.Is4() {
 		network = "tcp4" // or 0.0.0.0 would listen on IPv6 too
 	}
-	return Addr{network, net.JoinHostPort(host, port)}, nil
+	return Addr{network, net.JoinHostPort(host, strconv.FormatUint(number, 10))}, nil
+}
+
+// ParseTarget is [Parse] for an address to dial, where a port alone is on the
+// loopback interface.
+func ParseTarget(text string) (Addr, error) {
+	addr, err := Parse(text, Loopback)
+	if err == nil && addr.AnyPort() {
+		err = errors.New("port 0 cannot be dialled")
+	}
+	return addr, err
+}
+
+// Bracket turns IPV6:PORT, which is what ssh makes of %h:%p, into [IPV6]:PORT.
+// It leaves any other text as it is.
+func Bracket(text string) string {
+	if i := strings.LastIndexByte(text, ':'); i > 0 {
+		if ip, err := netip.ParseAddr(text[:i]); err == nil && ip.Is6() {
+			return net.JoinHostPort(text[:i], text[i+1:])
+		}
+	}
+	return text
 }
 
 func parsePath(path string) (Addr, error) {
@@ -65,7 +88,16 @@ func parsePath(path string) (Addr, error) {
 	return Addr{"unix", path}, nil
 }
 
-func (a Addr) String() string { return a.address }
+func (a Addr) Network() string { return a.network }
+func (a Addr) String() string  { return a.address }
+
+// Within returns a, with a relative path taken to begin at dir.
+func (a Addr) Within(dir string) (Addr, error) {
+	if a.network != "unix" || dir == "" || filepath.IsAbs(a.address) {
+		return a, nil
+	}
+	return parsePath(filepath.Join(dir, a.address))
+}
 
 // AnyPort reports whether a leaves the choice of port to the system.
 func (a Addr) AnyPort() bool { return a.network != "unix" && strings.HasSuffix(a.address, ":0") }

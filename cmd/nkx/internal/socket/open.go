@@ -3,19 +3,31 @@ package socket
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net"
-	"os"
+	"syscall"
 	"time"
 )
 
-// keepAliveProbes is how many probes in a row a peer may leave unanswered.
-const keepAliveProbes = 4
+const (
+	// keepAliveProbes is how many probes in a row a peer may leave unanswered.
+	keepAliveProbes = 4
+
+	// The pause between two attempts to dial doubles from the first of these to
+	// the second.
+	minDialPause = time.Millisecond
+	maxDialPause = 100 * time.Millisecond
+
+	// descriptorWait is short, since the connections that wait for a descriptor
+	// may be the ones that hold them all.
+	descriptorWait = 2 * time.Second
+)
 
 // A Conn is a TCP or Unix stream socket.
 type Conn interface {
 	net.Conn
+	syscall.Conn
 	CloseWrite() error
 }
 
@@ -32,45 +44,35 @@ func (o Options) keepAlive() net.KeepAliveConfig {
 	return net.KeepAliveConfig{Enable: o.KeepAlive > 0, Idle: o.KeepAlive, Interval: o.KeepAlive, Count: keepAliveProbes}
 }
 
-// Dial connects to a.
+// Dial connects to a. It waits out a brief lack of descriptors, and the full
+// backlog of a Unix socket, for which the system does not wait as it does with TCP.
 func (o Options) Dial(ctx context.Context, a Addr) (Conn, error) {
-	d := net.Dialer{Timeout: o.Timeout, KeepAlive: -1, KeepAliveConfig: o.keepAlive()}
-	c, err := d.DialContext(ctx, a.network, a.address)
-	if err != nil {
-		return nil, err
-	}
-	return c.(Conn), nil
-}
-
-// Listen listens on a, and accepts [Conn] values. It replaces a socket file that
-// nobody listens on, and closing the listener removes the file.
-func (o Options) Listen(a Addr) (net.Listener, error) {
-	if a.network == "unix" {
-		if err := removeStale(a.address); err != nil {
+	start := time.Now()
+	d := net.Dialer{Deadline: start.Add(o.Timeout), KeepAlive: -1, KeepAliveConfig: o.keepAlive()}
+	for pause := minDialPause; ; pause = min(2*pause, maxDialPause) {
+		c, err := d.DialContext(ctx, a.network, a.address)
+		if err == nil {
+			return c.(Conn), nil
+		}
+		var patience time.Duration
+		if errors.Is(err, syscall.EAGAIN) {
+			patience = o.Timeout
+		} else if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+			patience = min(o.Timeout, descriptorWait)
+		}
+		if time.Since(start)+2*pause > patience || !Pause(ctx, pause) {
 			return nil, err
 		}
-		return listenUnix(a.address, o.Mode)
 	}
-	lc := net.ListenConfig{KeepAlive: -1, KeepAliveConfig: o.keepAlive()}
-	lc.SetMultipathTCP(false) // resets are relayed by the rules of plain TCP
-	return lc.Listen(context.Background(), a.network, a.address)
 }
 
-func removeStale(path string) error {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return nil // listening reports whatever matters
+// Pause waits for a random time between half of d and d, so that those who
+// failed together do not try again together. It reports whether ctx lasted.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d/2 + rand.N(d/2+1)):
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	if info.Mode().Type() != fs.ModeSocket {
-		return fmt.Errorf("%s exists and is not a socket; choose another path", path)
-	}
-	c, err := net.DialTimeout("unix", path, time.Second)
-	switch {
-	case err == nil:
-		c.Close()
-		return fmt.Errorf("another program listens on %s; stop it, or choose another path", path)
-	case !errors.Is(err, ErrRefused):
-		return fmt.Errorf("%s may be in use; if it is not, remove it: %w", path, err)
-	}
-	return os.Remove(path)
 }

@@ -3,7 +3,6 @@
 package socket
 
 import (
-	"cmp"
 	"io/fs"
 	"net"
 	"os"
@@ -14,38 +13,16 @@ const maxPathBytes = len(syscall.RawSockaddrUnix{}.Path) - 1
 
 // The system's errors.
 const (
-	ErrRefused = syscall.ECONNREFUSED
-	ErrInUse   = syscall.EADDRINUSE
+	ErrRefused    = syscall.ECONNREFUSED
+	ErrInUse      = syscall.EADDRINUSE
+	ErrUnreadable = syscall.EBADF // of a file that is open only for writing
 )
 
 // listenUnix sets the umask, since a chmod would come after others could have
 // connected. Nothing else creates files meanwhile.
-func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
+func listenUnix(a *net.UnixAddr, mode fs.FileMode) (*net.UnixListener, error) {
 	defer syscall.Umask(syscall.Umask(int(fs.ModePerm &^ mode)))
-	return net.Listen("unix", path)
-}
-
-// Disconnected reports whether a TCP connection is over: reset, timed out, or
-// ended by both sides. It consumes neither data nor a pending error.
-func Disconnected(c net.Conn) bool {
-	return control(c, func(fd int) error {
-		_, err := syscall.Getpeername(fd)
-		return err
-	}) != nil
-}
-
-// control calls f on the descriptor of c, unless c is not TCP.
-func control(c net.Conn, f func(fd int) error) error {
-	tcp, ok := c.(*net.TCPConn)
-	if !ok {
-		return nil
-	}
-	raw, err := tcp.SyscallConn()
-	if err != nil {
-		return err
-	}
-	closedErr := raw.Control(func(fd uintptr) { err = f(int(fd)) })
-	return cmp.Or(closedErr, err)
+	return net.ListenUnix("unix", a)
 }
 
 // CloseOutput closes out so that its reader sees the end, even if in is the

@@ -8,180 +8,199 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/metrics"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/report"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
 	"github.com/neuralkx/neuralkx/conn"
 )
 
-// The pause after a shortage doubles from the first of these to the second.
 const (
-	minPause = 5 * time.Millisecond
-	maxPause = 500 * time.Millisecond
+	// The pause after accepting has failed doubles from the first of these to
+	// the second.
+	minAcceptPause = 5 * time.Millisecond
+	maxAcceptPause = 500 * time.Millisecond
+
+	// settleTime is how long a tunnel that has stopped listening waits for the
+	// handshakes under way. Silent strangers can make it wait for all of it.
+	settleTime = time.Second
+	settlePoll = 5 * time.Millisecond
 )
 
 var errStopped = errors.New("the tunnel was stopped")
 
-// Config sets up one end of a tunnel.
-type Config struct {
-	Role           conn.Role // a client listens in the plain, a server dials so
-	Listen, To     socket.Addr
-	Sockets        socket.Options
-	Channel        conn.Config // with the first keys
-	MaxConnections int
-	Log            *slog.Logger
+// A tunnel is one end of a tunnel, running. A change of its settings replaces it
+// with another.
+type tunnel struct {
+	spec    Spec     // never changes
+	allowed []string // the latest version of spec.Keys; guarded by the fleet's lock
+	fleet   *Fleet
+	log     *slog.Logger
+	metrics *metrics.Tunnel
+	keys    authseed.Keyring // those of the file that it uses
+	channel conn.Config
+
+	secure, plain *socket.Lease // nil on a side where it dials
+	channels      net.Listener  // on secure
+	handshaken    atomic.Int64  // connections from secure whose handshake is over
+
+	alive    context.Context // until it is cut
+	kill     context.CancelCauseFunc
+	serving  context.Context // until it drains
+	stop     context.CancelFunc
+	standbys standbys
+	pool     pool
+
+	open   atomic.Int64   // connections with a place under MaxConnections
+	looped atomic.Int64   // when it last dialled itself, in Unix nanoseconds
+	tasks  sync.WaitGroup // all that a drain waits for
+
+	mu          sync.Mutex
+	connections map[*connection]struct{} // guarded by mu
 }
 
-// A Tunnel is one end of a tunnel, running.
-type Tunnel struct {
-	cfg      Config
-	keys     keyring
-	listener net.Listener
-	cut      context.CancelCauseFunc
-	open     atomic.Int64
-	done     chan struct{}
+// newTunnel returns a tunnel that has no keys, and does nothing yet.
+func newTunnel(f *Fleet, spec Spec) *tunnel {
+	t := &tunnel{
+		spec: spec, allowed: spec.Keys, fleet: f, log: spec.Logger(f.Log), channel: spec.Channel,
+		metrics:     f.Metrics.Tunnel(spec.Name, string(spec.Kind)),
+		connections: map[*connection]struct{}{},
+	}
+	for _, reason := range reasons {
+		t.metrics.Failures(string(reason)) // a rate needs the zero before the first failure
+	}
+	t.channel.Keyring = &t.keys
+	t.alive, t.kill = context.WithCancelCause(context.Background())
+	t.serving, t.stop = context.WithCancel(t.alive)
+	t.standbys.renew(t.serving)
+	t.pool.init(t.metrics.Standby)
+	return t
 }
 
-// Start listens, and serves in the background.
-func Start(cfg Config) (*Tunnel, error) {
-	t := &Tunnel{cfg: cfg, done: make(chan struct{})}
-	t.keys.ctx, t.cut = context.WithCancelCause(context.Background())
-	t.keys.replace(cfg.Channel.Keys)
-	t.cfg.Channel.Keys = nil
+// start serves in the background, on the ports of [Spec.Listens].
+func (t *tunnel) start(ports []*socket.Port) {
+	if !t.spec.Kind.HasBackend() {
+		t.plain = ports[len(ports)-1].Lease(t.spec.Sockets)
+		if socket.Exposed(t.plain.Addr()) {
+			t.log.Warn("other machines can use this tunnel without the key", "address", t.plain.Addr().String(), "hint", "give a port alone")
+		}
+	}
+	if t.spec.Kind.Role() == conn.Server {
+		t.listenForChannels(ports[0])
+	}
 
+	switch keys := slog.Int("keys", t.keys.Len()); t.spec.Kind {
+	case Server:
+		t.log.Info("listening", "address", t.secure.Addr().String(), "to", t.spec.Plain.String(), keys)
+		t.accept(t.channels, t.serveClient)
+	case Client:
+		t.log.Info("listening", "address", t.plain.Addr().String(), "to", t.spec.Secure.String(), keys)
+		t.accept(t.plain, t.serveProgram)
+	case Hub:
+		t.log.Info("listening", "address", t.secure.Addr().String(), "expose", t.plain.Addr().String(), keys)
+		t.accept(t.channels, t.enlistAgent)
+		t.accept(t.plain, t.serveProgram)
+	case Agent:
+		t.log.Info("dialling", "hub", t.spec.Secure.String(), "to", t.spec.Plain.String(), keys)
+		t.keepStandbys(t.offerToHub)
+	}
+}
+
+func (t *tunnel) listenForChannels(port *socket.Port) {
+	t.secure = port.Lease(t.spec.Sockets)
+	cfg, record := t.channel, report.HandshakeErrors(t.log)
+	cfg.Protocols = []string{directProtocol, standbyProtocol}
+	if t.spec.Kind == Hub {
+		cfg.Protocols = []string{agentProtocol}
+	}
+	cfg.GetKey = t.fleet.explainKey
+	cfg.OnHandshakeError = func(peer net.Addr, err error) {
+		reason := report.HandshakeReason(err)
+		if reason != report.Accept {
+			t.handshaken.Add(1)
+		}
+		t.count(reason)
+		record(peer, err)
+	}
 	var err error
-	if t.listener, err = cfg.Sockets.Listen(cfg.Listen); err != nil {
-		return nil, err
+	if t.channels, err = conn.NewListener(t.spec.AcceptProxy.Listener(t.secure), &cfg); err != nil {
+		panic(err) // a Spec has a valid Config
 	}
-	serve := t.servePlain
-	if cfg.Role == conn.Client {
-		t.cfg.Channel.SessionCache = conn.NewSessionCache(0)
-	} else {
-		serve = t.serveChannel
-		t.cfg.Channel.GetKey = t.keys.getKey
-		t.cfg.Channel.OnHandshakeError = report.HandshakeErrors(cfg.Log)
-		inner := t.listener
-		if t.listener, err = conn.NewListener(inner, &t.cfg.Channel); err != nil {
-			inner.Close()
-			return nil, err
+}
+
+// accept serves each connection of l in a goroutine, until l is closed.
+func (t *tunnel) accept(l net.Listener, serve func(net.Conn)) {
+	t.tasks.Go(func() {
+		for pause := minAcceptPause; ; {
+			c, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
+				t.count(report.Accept)
+				report.AcceptFailed(t.log, err)
+				time.Sleep(pause)
+				pause = min(2*pause, maxAcceptPause)
+				continue
+			}
+			pause = minAcceptPause
+			if channel, ok := c.(*conn.Conn); ok {
+				t.handshaken.Add(1)
+				t.metrics.Handshakes.Observe(channel.HandshakeTime().Seconds())
+			}
+			t.tasks.Go(func() { serve(c) })
 		}
+	})
+}
+
+// chooseKeys takes the tunnel's keys from those of the file, and revokes the rest.
+func (t *tunnel) chooseKeys(file []authseed.Entry) {
+	keys, _ := Choose(file, t.allowed)
+	before, _ := t.keys.First()
+	if err := t.keys.Replace(keys); err != nil {
+		panic(err) // they come from a keyring
 	}
-	go t.accept(serve)
-	return t, nil
+	if now, _ := t.keys.First(); t.spec.Kind.Role() == conn.Client && now.Key.ID() != before.Key.ID() {
+		// New connections must use the new key, so the standbys are replaced.
+		t.standbys.renew(t.serving)
+		t.pool.flush()
+	}
 }
 
-// Addr returns the address on which t listens.
-func (t *Tunnel) Addr() net.Addr { return t.listener.Addr() }
-
-// Open returns the number of connections.
-func (t *Tunnel) Open() int { return int(t.open.Load()) }
-
-// SetKeys replaces the keys with at least one, resets the connections of those
-// that are gone, and returns how many keys that was.
-func (t *Tunnel) SetKeys(keys []authseed.Key) (removed int) { return t.keys.replace(keys) }
-
-// Drain stops listening. The channel that it returns is closed after the last
-// connection.
-func (t *Tunnel) Drain() <-chan struct{} {
-	t.listener.Close()
-	return t.done
+// release gives up the ports, which another tunnel may then take.
+func (t *tunnel) release() {
+	if t.plain != nil {
+		t.plain.Close()
+	}
+	if t.secure != nil {
+		t.secure.Stop()
+	}
 }
 
-// Cut resets every connection.
-func (t *Tunnel) Cut() { t.cut(errStopped) }
-
-func (t *Tunnel) accept(serve func(net.Conn)) {
-	var serving sync.WaitGroup
-	defer close(t.done)
-	defer serving.Wait()
-	for pause := minPause; ; {
-		c, err := t.listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			report.AcceptFailed(t.cfg.Log, err)
-			time.Sleep(pause)
-			pause = min(2*pause, maxPause)
-		case t.Open() >= t.cfg.MaxConnections:
-			socket.Reset(c)
-			t.cfg.Log.Warn("too many connections", report.Peer(c.RemoteAddr()),
-				"limit", t.cfg.MaxConnections, "hint", "raise --max-connections")
-		default:
-			pause = minPause
-			t.open.Add(1)
-			serving.Go(func() {
-				defer t.open.Add(-1)
-				serve(c)
-			})
+// drain follows release, and returns after the last connection. When ctx ends, it
+// resets those that remain.
+func (t *tunnel) drain(ctx context.Context) {
+	defer context.AfterFunc(ctx, t.cut)()
+	t.stop()
+	if t.channels != nil {
+		unsettled := func() bool { return t.handshaken.Load() < t.secure.Accepted() || t.pool.waiting.Load() > 0 }
+		for end := time.Now().Add(settleTime); unsettled() && time.Now().Before(end) && ctx.Err() == nil; {
+			time.Sleep(settlePoll)
 		}
+		t.channels.Close()
 	}
+	t.pool.close()
+	t.tasks.Wait()
 }
 
-// servePlain serves a client's connection.
-func (t *Tunnel) servePlain(c net.Conn) {
-	socket.ResetOnClose(c, true) // so that not even our death passes for an end
-	key := t.keys.current()
-	cfg := t.cfg.Channel
-	cfg.Keys = []authseed.Key{key.key}
-
-	var channel *conn.Conn
-	raw, err := t.cfg.Sockets.Dial(key.ctx, t.cfg.To)
-	if err == nil {
-		channel, err = conn.Upgrade(key.ctx, raw, conn.Client, &cfg)
+// cut resets every connection.
+func (t *tunnel) cut() {
+	if n := t.open.Load(); n > 0 {
+		t.log.Warn("resetting the remaining connections", "connections", n)
 	}
-	if err != nil {
-		c.Close()
-		t.cfg.Log.Warn("cannot reach the server", "to", t.cfg.To.String(), "key_id", key.key.ID(), report.Error(err))
-		return
-	}
-	t.join(key, c.(socket.Conn), channel, c.RemoteAddr())
-}
-
-// serveChannel serves a server's connection, which is authenticated.
-func (t *Tunnel) serveChannel(c net.Conn) {
-	channel := c.(*conn.Conn)
-	id := channel.State().KeyID
-	key := t.keys.find(id)
-	if key == nil { // a reload came during the handshake
-		socket.Reset(c)
-		t.cfg.Log.Warn("connection refused", report.Peer(c.RemoteAddr()), "key_id", id, report.Error(errKeyRemoved))
-		return
-	}
-	plain, err := t.dialBackend(key.ctx)
-	if err != nil {
-		socket.Reset(c)
-		t.cfg.Log.Warn("cannot reach the backend", report.Peer(c.RemoteAddr()), report.Error(err))
-		return
-	}
-	socket.ResetOnClose(plain, true)
-	t.join(key, plain, channel, c.RemoteAddr())
-}
-
-// dialBackend waits a little for a descriptor: if unauthenticated clients hold
-// them all, the listener is about to drop one.
-func (t *Tunnel) dialBackend(ctx context.Context) (socket.Conn, error) {
-	for pause := minPause; ; pause *= 2 {
-		c, err := t.cfg.Sockets.Dial(ctx, t.cfg.To)
-		if !errors.Is(err, syscall.EMFILE) || pause > 2*maxPause {
-			return c, err
-		}
-		time.Sleep(pause)
-	}
-}
-
-func (t *Tunnel) join(key *lease, plain socket.Conn, channel *conn.Conn, peer net.Addr) {
-	report.Connected(t.cfg.Log, peer, channel.State())
-	r := &relay{plain: plain, channel: channel}
-	err := r.run(key.ctx)
-	about := slog.GroupAttrs("", report.Peer(peer), slog.Any("key_id", key.key.ID()),
-		slog.Int64("sent", r.sent.Load()), slog.Int64("received", r.received.Load()))
-	if err != nil {
-		t.cfg.Log.Warn("connection reset", about, report.Error(err))
-	} else {
-		t.cfg.Log.Debug("connection closed", about)
+	t.kill(errStopped)
+	for _, c := range t.list() {
+		c.Abort(errStopped)
 	}
 }

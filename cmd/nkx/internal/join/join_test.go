@@ -1,0 +1,332 @@
+package join_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/join"
+	"github.com/neuralkx/neuralkx/conn"
+)
+
+var errDisk = errors.New("the disk is full")
+
+// channels returns both ends of a channel, with nkx's default heartbeat.
+func channels(t *testing.T) (client, server *conn.Conn) {
+	cfg := &conn.Config{Keys: []authseed.Key{authseed.Generate()}, Heartbeat: 15 * time.Second}
+	a, b := net.Pipe()
+	var wg sync.WaitGroup
+	wg.Go(func() { server, _ = conn.Upgrade(t.Context(), b, conn.Server, cfg) })
+	client, err := conn.Upgrade(t.Context(), a, conn.Client, cfg)
+	wg.Wait()
+	require.NoError(t, err)
+	t.Cleanup(func() { client.Abort(); server.Abort() })
+	return client, server
+}
+
+// A local is a scripted side of a join.
+type local struct {
+	input      io.Reader
+	beforeData func() error // runs before each write
+	beforeEnd  func() error
+
+	mu       sync.Mutex
+	output   bytes.Buffer
+	status   join.Status
+	departed bool
+	ended    bool
+	failed   bool
+}
+
+func (l *local) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, struct{ io.Reader }{l.input}) }
+
+func (l *local) Write(p []byte) (int, error) {
+	if l.beforeData != nil {
+		if err := l.beforeData(); err != nil {
+			return 0, err
+		}
+	}
+	l.set(func() { l.output.Write(p) })
+	return len(p), nil
+}
+
+func (l *local) CloseWrite() error {
+	if l.beforeEnd != nil {
+		if err := l.beforeEnd(); err != nil {
+			return err
+		}
+	}
+	l.set(func() { l.ended = true })
+	return nil
+}
+
+func (l *local) Status() (s join.Status) { l.set(func() { s = l.status }); return s }
+func (l *local) Departed() (gone bool)   { l.set(func() { gone = l.departed }); return gone }
+func (l *local) Close(failed bool)       { l.set(func() { l.failed = failed }) }
+
+func (l *local) set(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f()
+}
+
+func sending(text string) *local { return &local{input: strings.NewReader(text)} }
+
+// open returns a side whose input stays open.
+func open(t *testing.T) (*local, *io.PipeWriter) {
+	r, w := io.Pipe()
+	t.Cleanup(func() { w.Close() })
+	return &local{input: r}, w
+}
+
+const (
+	terminus = true
+	relay    = false
+)
+
+func start(c *conn.Conn, l *local, terminus bool) <-chan error {
+	result := make(chan error, 1)
+	j := &join.Join{Channel: c, Local: l, Terminus: terminus, Done: func(err error) { result <- err }}
+	j.Start()
+	return result
+}
+
+// pending checks that nothing has ended after an hour.
+func pending(t *testing.T, result <-chan error) {
+	t.Helper()
+	time.Sleep(time.Hour)
+	synctest.Wait()
+	require.Empty(t, result)
+}
+
+// eachSize runs f for a stream that fits into one record, and for one that does not.
+func eachSize(t *testing.T, f func(t *testing.T, data string)) {
+	for _, data := range []string{"x", strings.Repeat("data", 1<<18)} {
+		synctest.Test(t, func(t *testing.T) { f(t, data) })
+	}
+}
+
+func TestPeerThatClosesUnreadIsAFailure(t *testing.T) {
+	eachSize(t, func(t *testing.T, data string) {
+		a, b := channels(t)
+		result := start(a, sending(data), terminus)
+		b.Close()
+		assert.Error(t, <-result)
+	})
+}
+
+func TestOutputThatFailsLateIsAFailureAtBothEnds(t *testing.T) {
+	late := func() error {
+		time.Sleep(7 * time.Second)
+		return errDisk
+	}
+	eachSize(t, func(t *testing.T, data string) {
+		for _, receiver := range []*local{{beforeData: late}, {beforeEnd: late}} {
+			a, b := channels(t)
+			receiver.input = strings.NewReader("")
+			sent, received := start(a, sending(data), terminus), start(b, receiver, terminus)
+			assert.ErrorIs(t, <-received, errDisk)
+			assert.Error(t, <-sent)
+		}
+	})
+}
+
+func TestOutputThatPausesForMinutesGetsEverything(t *testing.T) {
+	for _, mode := range []bool{terminus, relay} {
+		eachSize(t, func(t *testing.T, data string) {
+			a, b := channels(t)
+			receiver, began := sending(""), time.Now()
+			receiver.beforeData = sync.OnceValue(func() error {
+				time.Sleep(6 * time.Minute)
+				return nil
+			})
+			sent, received := start(a, sending(data), terminus), start(b, receiver, mode)
+			assert.NoError(t, <-sent)
+			assert.GreaterOrEqual(t, time.Since(began), 6*time.Minute)
+			assert.NoError(t, <-received)
+			assert.True(t, receiver.output.String() == data)
+		})
+	}
+}
+
+func TestPeerThatNeverClosesGivesNoSuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		result := start(a, sending("data"), terminus)
+		go b.CloseWrite()
+		got, err := io.ReadAll(b)
+		require.NoError(t, err)
+		require.Equal(t, "data", string(got))
+		pending(t, result)
+		b.Abort()
+		assert.ErrorIs(t, <-result, conn.ErrNoReceipt)
+	})
+}
+
+func TestNothingSentNeedsNoReceipt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		receiver := sending("")
+		result := start(a, receiver, terminus)
+		go io.Copy(io.Discard, b)
+		io.WriteString(b, "data")
+		b.CloseWrite()
+		assert.NoError(t, <-result)
+		assert.Equal(t, "data", receiver.output.String())
+	})
+}
+
+func TestInputThatOutlastsThePeer(t *testing.T) {
+	for _, endsInTime := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := channels(t)
+			l, input := open(t)
+			result := start(a, l, terminus)
+			if endsInTime {
+				time.AfterFunc(700*time.Millisecond, func() { input.Close() })
+			}
+			io.WriteString(b, "goodbye")
+			assert.NoError(t, b.Shutdown(t.Context()), "its data was written, whatever becomes of ours")
+			if endsInTime {
+				assert.NoError(t, <-result)
+			} else {
+				assert.ErrorIs(t, <-result, join.ErrInputLeft)
+			}
+		})
+	}
+}
+
+func TestFailedInputCutsTheStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		l, input := open(t)
+		result := start(a, l, relay)
+		go func() {
+			io.WriteString(input, "half")
+			input.CloseWithError(errDisk)
+		}()
+		got, err := io.ReadAll(b)
+		assert.Equal(t, "half", string(got))
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		assert.ErrorIs(t, <-result, errDisk)
+		assert.True(t, l.failed)
+	})
+}
+
+// ask sends a request through a relay, reads the reply, and gives the result of
+// waiting for the receipt.
+func ask(t *testing.T, c *conn.Conn, wantedReply string) <-chan error {
+	receipt := make(chan error, 1)
+	go func() {
+		io.WriteString(c, "request")
+		c.CloseWrite()
+		reply, err := io.ReadAll(c)
+		assert.NoError(t, err)
+		assert.Equal(t, wantedReply, string(reply))
+		receipt <- c.Shutdown(context.Background())
+	}()
+	return receipt
+}
+
+func TestRelayVouchesOnlyForWhatWasTaken(t *testing.T) {
+	for _, fate := range []join.Status{{}, {Queued: 7, Err: errDisk, Whole: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := channels(t)
+			backend := sending("reply")
+			backend.status.Queued = 7
+			result, receipt := start(b, backend, relay), ask(t, a, "reply")
+			pending(t, receipt)
+			backend.set(func() { backend.status = fate })
+			if fate.Err == nil {
+				assert.NoError(t, <-receipt)
+			} else {
+				assert.ErrorIs(t, <-receipt, conn.ErrUnread)
+			}
+			assert.ErrorIs(t, <-result, fate.Err)
+		})
+	}
+}
+
+func TestRelayVouchesOnlyAfterThePlainSideHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		backend, input := open(t)
+		result, receipt := start(b, backend, relay), make(chan error, 1)
+		io.WriteString(a, "request")
+		go func() { receipt <- a.Shutdown(context.Background()) }()
+		pending(t, receipt)
+		input.Close()
+		assert.NoError(t, <-receipt)
+		assert.NoError(t, <-result)
+	})
+}
+
+func TestRelayClosesBehindADepartedBackend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		user, _ := open(t)
+		backend := sending("bye")
+		dialled, served := start(a, user, terminus), start(b, backend, relay)
+		pending(t, dialled) // it may only have half-closed
+		backend.set(func() { backend.departed = true })
+		assert.ErrorIs(t, <-dialled, join.ErrInputLeft)
+		assert.NoError(t, <-served)
+		assert.Equal(t, "bye", user.output.String())
+	})
+}
+
+func TestRelayDeliversAWholeStreamBeforeItResets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		user, input := open(t)
+		user.status.Queued = 5
+		result := start(a, user, relay)
+		go io.WriteString(input, "unread")
+		synctest.Wait()
+		io.WriteString(b, "reply")
+		b.Close()
+		pending(t, result)
+		user.set(func() { user.status.Queued = 0 })
+		assert.ErrorIs(t, <-result, conn.ErrUnread)
+		assert.True(t, user.ended && user.failed)
+	})
+}
+
+func TestRelayGivesUpOnAResetBehindAStuckWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, _ := channels(t)
+		user := sending(strings.Repeat("x", 1<<20))
+		result := start(a, user, relay)
+		pending(t, result)
+		user.set(func() { user.status = join.Status{Err: errDisk, Whole: true} })
+		pending(t, result) // all its input is still there to send
+		user.set(func() { user.status.Whole = false })
+		assert.ErrorIs(t, <-result, errDisk)
+	})
+}
+
+func TestAbortEndsTheWaitForAReceipt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		result := make(chan error, 2)
+		j := &join.Join{Channel: a, Local: sending("data"), Done: func(err error) { result <- err }}
+		j.Start()
+		go b.CloseWrite()
+		io.ReadAll(b)
+		pending(t, result)
+		j.Abort(errDisk)
+		assert.ErrorIs(t, <-result, errDisk)
+		pending(t, result) // Done is called once
+	})
+}

@@ -1,0 +1,52 @@
+package metrics
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
+)
+
+const (
+	// maxClients keeps those who reach this port from the tunnels' descriptors.
+	maxClients = 16
+	clientTime = 10 * time.Second
+)
+
+// A Connection is a row of /connections.
+type Connection struct {
+	Tunnel   string    `json:"tunnel"`
+	Kind     string    `json:"kind"`
+	Peer     string    `json:"peer"`
+	Key      string    `json:"key"`
+	KeyID    string    `json:"key_id"`
+	Since    time.Time `json:"since"`
+	Sent     int64     `json:"sent"`
+	Received int64     `json:"received"`
+}
+
+// Serve answers on l in the background, until l is closed.
+func (m *Metrics) Serve(l net.Listener, connections func() []Connection, log *slog.Logger) {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "ok\n") // a client that has left needs no answer
+	})
+	mux.HandleFunc("GET /connections", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		e := json.NewEncoder(w)
+		e.SetIndent("", "  ")
+		_ = e.Encode(append([]Connection{}, connections()...))
+	})
+	s := &http.Server{
+		Handler: mux, ReadTimeout: clientTime, WriteTimeout: clientTime, MaxHeaderBytes: 16 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	s.SetKeepAlivesEnabled(false) // or idle clients would hold all the places
+	go s.Serve(netutil.LimitListener(l, maxClients))
+}

@@ -1,0 +1,129 @@
+// Package plain is the unencrypted side of a tunnel: a TCP or Unix socket, and
+// what the system can tell about the program at its other end.
+package plain
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/join"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
+)
+
+// A Socket is a [join.Local].
+type Socket struct {
+	conn socket.Conn
+	raw  syscall.RawConn
+
+	// The system reports a reset once, to whichever call comes first, and a read
+	// after that sees an ordinary end. So each call that may get the report holds
+	// mu until it has stored it.
+	mu     sync.Mutex
+	err    error  // guarded by mu
+	shut   bool   // guarded by mu; CloseWrite has been called
+	keeper keeper // guarded by mu
+}
+
+// New takes over c. From now on not even the death of this process passes for
+// an end at the other side.
+func New(c socket.Conn) *Socket {
+	socket.ResetOnClose(c, true)
+	raw, _ := c.SyscallConn() // fails only for a zero value
+	_, unix := c.(*net.UnixConn)
+	return &Socket{conn: c, raw: raw, keeper: newKeeper(unix)}
+}
+
+// A small buffer serves until a read fills it.
+const (
+	smallBytes = 16 << 10
+	largeBytes = 256 << 10
+)
+
+var (
+	smallBuffers = bufferPool(smallBytes)
+	largeBuffers = bufferPool(largeBytes)
+)
+
+func bufferPool(size int) *sync.Pool {
+	return &sync.Pool{New: func() any { return new(make([]byte, size)) }}
+}
+
+// WriteTo copies the socket's input to w.
+func (s *Socket) WriteTo(w io.Writer) (total int64, err error) {
+	r := newReader(s)
+	for pool := smallBuffers; ; {
+		buf, n, err := r.read(pool)
+		if err == io.EOF {
+			return total, nil
+		} else if err != nil {
+			return total, describe(err)
+		}
+		written, err := w.Write((*buf)[:n])
+		total += int64(written)
+		pool.Put(buf)
+		if err != nil {
+			return total, err
+		}
+		if pool = smallBuffers; n >= smallBytes {
+			pool = largeBuffers
+		}
+	}
+}
+
+// Write waits until the system has taken p.
+func (s *Socket) Write(p []byte) (int, error) {
+	n, err := s.write(p)
+	return n, describe(err)
+}
+
+// CloseWrite ends the output.
+func (s *Socket) CloseWrite() error {
+	s.mu.Lock()
+	s.shut = true
+	s.keeper.release(s)
+	s.mu.Unlock()
+	return describe(s.conn.CloseWrite())
+}
+
+// Status reports what the system knows about the other side.
+func (s *Socket) Status() join.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	queued := s.inspect()
+	return join.Status{Queued: queued, Err: describe(s.err), Whole: s.whole()}
+}
+
+// Close closes the socket, with a reset if failed is set.
+func (s *Socket) Close(failed bool) {
+	s.mu.Lock()
+	// Where the send queue cannot be seen, a reset might destroy the last of a
+	// stream that has ended well. The other side then learns at its next write.
+	if !failed || s.shut && !queueIsKnown {
+		s.keeper.release(s)
+		socket.ResetOnClose(s.conn, false)
+	}
+	s.mu.Unlock()
+	s.conn.Close()
+}
+
+// note keeps the first failure. It needs the lock.
+func (s *Socket) note(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// whole reports whether the input had ended before any failure: a reset that
+// follows the other side's end is EPIPE. It needs the lock.
+func (s *Socket) whole() bool { return s.err == nil || errors.Is(s.err, syscall.EPIPE) }
+
+func describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("plain side: %w", err)
+}

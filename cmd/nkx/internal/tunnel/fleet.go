@@ -1,0 +1,224 @@
+package tunnel
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/metrics"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/report"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
+	"github.com/neuralkx/neuralkx/conn"
+)
+
+// A Fleet is the tunnels of one process. Set its exported fields, and call Apply.
+type Fleet struct {
+	Log             *slog.Logger
+	Metrics         *metrics.Metrics
+	ConnectionLevel slog.Level // of the line that each connection gets
+
+	// names has the name of every key that the file has had, for the log.
+	names sync.Map
+
+	mu       sync.Mutex // guards the rest
+	running  []*tunnel
+	draining map[*tunnel]context.CancelFunc // which cuts it
+	ports    map[portID]*socket.Port
+	stopping bool
+	drains   sync.WaitGroup
+}
+
+// A portID tells which ports of two configurations are the same.
+type portID struct {
+	addr socket.Addr
+	use  string // for a port that the system chooses
+}
+
+func portIDs(s Spec) (ids []portID) {
+	for i, addr := range s.Listens() {
+		id := portID{addr: addr}
+		if addr.AnyPort() {
+			id.use = fmt.Sprint(s.Kind, " ", s.Name, " ", i)
+		}
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+// Apply makes specs the running tunnels, with keys from the given ones. No two
+// may listen on one address. If it fails, nothing has changed.
+//
+// A tunnel whose settings are the same goes on. Any other stops accepting, and
+// its connections get drainTimeout to end. Either way, connections whose key is
+// gone or no longer allowed are reset. After Drain, only that last step is taken.
+func (f *Fleet) Apply(specs []Spec, keys []authseed.Entry, drainTimeout time.Duration) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var ports map[portID]*socket.Port
+	if !f.stopping {
+		var err error
+		if ports, err = f.openPorts(specs); err != nil {
+			return err
+		}
+	}
+	for _, key := range keys {
+		if key.Name != "" {
+			f.names.Store(key.Key.ID(), key.Name)
+		}
+	}
+	for _, t := range f.all() {
+		// A client that has been given another key keeps its old one while it drains.
+		if i := slices.IndexFunc(specs, t.spec.sameTunnel); i >= 0 && t.spec.Kind.Role() == conn.Server {
+			t.allowed = specs[i].Keys
+		}
+		t.chooseKeys(keys)
+	}
+	if !f.stopping {
+		f.replace(specs, keys, ports, drainTimeout)
+	}
+	return nil
+}
+
+// openPorts returns all the ports that specs need, or leaves no new one open.
+func (f *Fleet) openPorts(specs []Spec) (map[portID]*socket.Port, error) {
+	ports := map[portID]*socket.Port{}
+	for _, spec := range specs {
+		for _, id := range portIDs(spec) {
+			port := f.ports[id]
+			if port == nil {
+				var err error
+				if port, err = spec.Sockets.Open(id.addr); err != nil {
+					closeExcept(ports, f.ports)
+					return nil, err
+				}
+			}
+			ports[id] = port
+		}
+	}
+	return ports, nil
+}
+
+func closeExcept(ports, kept map[portID]*socket.Port) {
+	for id, port := range ports {
+		if kept[id] == nil {
+			port.Close()
+		}
+	}
+}
+
+// replace stops the tunnels that are not among specs, and starts those that are
+// new. It needs the lock.
+func (f *Fleet) replace(specs []Spec, keys []authseed.Entry, ports map[portID]*socket.Port, drainTimeout time.Duration) {
+	f.running = slices.DeleteFunc(f.running, func(t *tunnel) bool {
+		changed := !slices.ContainsFunc(specs, t.spec.sameSettings)
+		if changed {
+			f.retire(t, drainTimeout)
+		}
+		return changed
+	})
+	closeExcept(f.ports, ports)
+	f.ports = ports
+
+	for _, spec := range specs {
+		if slices.ContainsFunc(f.running, func(t *tunnel) bool { return t.spec.sameTunnel(spec) }) {
+			continue
+		}
+		t := newTunnel(f, spec)
+		var own []*socket.Port
+		for _, id := range portIDs(spec) {
+			own = append(own, ports[id])
+			if err := ports[id].SetMode(spec.Sockets.Mode); err != nil {
+				t.log.Warn("cannot change the mode of the socket file", report.Error(err))
+			}
+		}
+		t.chooseKeys(keys)
+		t.start(own)
+		f.running = append(f.running, t)
+	}
+}
+
+// retire takes t's ports at once, and drains it in the background. It needs the
+// lock.
+func (f *Fleet) retire(t *tunnel, timeout time.Duration) {
+	t.release()
+	t.log.Info("draining", "connections", t.open.Load(), "timeout", timeout.String())
+	ctx, cut := context.WithTimeout(context.Background(), timeout)
+	if f.draining == nil {
+		f.draining = map[*tunnel]context.CancelFunc{}
+	}
+	f.draining[t] = cut
+	f.drains.Go(func() {
+		defer cut()
+		t.drain(ctx)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.draining, t)
+	})
+}
+
+// Drain stops every tunnel from accepting, and frees the addresses. The channel
+// that it returns is closed after the last connection, which is reset at the
+// timeout.
+func (f *Fleet) Drain(timeout time.Duration) <-chan struct{} {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.stopping = true
+	for _, t := range f.running {
+		t.release()
+	}
+	closeExcept(f.ports, nil) // before the log says so
+	f.ports = nil
+	for _, cut := range f.draining {
+		time.AfterFunc(timeout, cut)
+	}
+	f.replace(nil, nil, nil, timeout)
+	done := make(chan struct{})
+	go func() {
+		f.drains.Wait()
+		close(done)
+	}()
+	return done
+}
+
+// Cut resets the connections of the tunnels that are draining.
+func (f *Fleet) Cut() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, cut := range f.draining {
+		cut()
+	}
+}
+
+// Connections lists the open connections, the oldest first.
+func (f *Fleet) Connections() (rows []metrics.Connection) {
+	f.mu.Lock()
+	tunnels := f.all()
+	f.mu.Unlock()
+	for _, t := range tunnels {
+		for _, c := range t.list() {
+			rows = append(rows, t.describe(c))
+		}
+	}
+	slices.SortFunc(rows, func(a, b metrics.Connection) int { return a.Since.Compare(b.Since) })
+	return rows
+}
+
+// all needs the lock.
+func (f *Fleet) all() []*tunnel {
+	return slices.AppendSeq(slices.Clone(f.running), maps.Keys(f.draining))
+}
+
+// explainKey is a server's GetKey, which is asked only for keys that it does not
+// accept.
+func (f *Fleet) explainKey(_ context.Context, id authseed.KeyID) (authseed.Key, error) {
+	unknown := report.UnknownKey{ID: id}
+	if name, ok := f.names.Load(id); ok {
+		unknown.Name = name.(string)
+	}
+	return authseed.Key{}, unknown
+}

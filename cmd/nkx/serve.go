@@ -1,0 +1,148 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/config"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/tunnel"
+	"github.com/neuralkx/neuralkx/conn"
+)
+
+func serveCommand() *cobra.Command {
+	var name string
+	var check bool
+	cmd := &cobra.Command{
+		Use:   "serve --config FILE",
+		Short: "Run any number of tunnels from one file",
+		Long: `Run the tunnels of a TOML file. Its fields are the flags of "nkx tunnel":
+
+  key = "keys"              # the key file; paths begin at this file's folder
+  metrics = 9477
+
+  [server.postgres]         # or client, hub or agent; the name is also the server name
+  listen = 7432
+  to = 5432
+  allow = ["alice", "bob"]  # the names of the keys that may use it, or "*"
+
+SIGHUP reads both files again, and changes nothing if either has an error.` + signalsHelp,
+		Example: `  nkx serve --config nkx.toml --check
+  nkx serve --config nkx.toml`,
+		Args:              argumentsNeeded(0, "no argument; name the file with --config"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if name == "" {
+				return badFlag("config", "a file is needed")
+			}
+			p, err := readPlan(name)
+			if err != nil {
+				return exitWith(exitUsage, err)
+			}
+			if !check {
+				return runService(p, func() (*plan, error) { return readPlan(name) })
+			}
+			keys, err := openKeyring(plainLog(), p.keyFile)
+			if err != nil {
+				return exitWith(exitUsage, err)
+			}
+			p.warn(plainLog(), keys.List())
+			p.print(cmd)
+			return nil
+		},
+	}
+	cmd.Flags().StringVarP(&name, "config", "c", "", "the configuration `FILE` (required)")
+	cmd.Flags().BoolVar(&check, "check", false, "check the file and its keys, list the tunnels, and exit")
+	return cmd
+}
+
+// print lists the tunnels as they were understood.
+func (p *plan) print(cmd *cobra.Command) {
+	for _, s := range p.tunnels {
+		names := addressFlags[s.Kind]
+		cmd.Printf("%s.%s %s=%q %s=%q server-name=%q keys=%q\n",
+			s.Kind, s.Name, names.secure, s.Secure, names.plain, s.Plain, s.Channel.ServerName, s.Keys)
+	}
+}
+
+func readPlan(name string) (*plan, error) {
+	p, err := planFromFile(name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return p, nil
+}
+
+func planFromFile(name string) (*plan, error) {
+	var kinds []string
+	for _, kind := range tunnel.Kinds {
+		kinds = append(kinds, string(kind))
+	}
+	file, err := config.Read(name, kinds)
+	if err != nil {
+		return nil, err
+	}
+
+	p, dir := new(plan), filepath.Dir(name)
+	o, flags := new(serviceOptions), &pflag.FlagSet{}
+	o.processOptions.define(flags)
+	o.define(flags)
+	if err := file.Top.Apply(flags); err != nil {
+		return nil, err
+	}
+	taken := map[socket.Addr]string{}
+	for _, table := range file.Tunnels {
+		spec, err := specFromTable(table, dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, addr := range spec.Listens() {
+			if other, ok := taken[addr]; ok && !addr.AnyPort() {
+				return nil, table.Fault("listen", fmt.Errorf("%s is taken by [%s]", addr, other))
+			}
+			taken[addr] = table.Kind + "." + table.Name
+		}
+		p.tunnels = append(p.tunnels, spec)
+	}
+	if p.settings, err = o.settings(flags, dir); err != nil {
+		return nil, located(file.Top, err)
+	}
+	if len(p.tunnels) == 0 { // as a file may look while it is being written
+		return nil, errors.New("there is no tunnel; see `nkx serve --help`")
+	}
+	return p, nil
+}
+
+func specFromTable(table config.Table, dir string) (spec tunnel.Spec, err error) {
+	if !authseed.ValidName(table.Name) {
+		return spec, table.Fault("", errors.New("a tunnel's name is one word of at most 40 letters, digits and ._-@"))
+	}
+	o, flags := &tunnelOptions{kind: tunnel.Kind(table.Kind)}, &pflag.FlagSet{}
+	o.define(flags)
+	o.serverName = table.Name
+	if err := table.Apply(flags); err != nil {
+		return spec, err
+	}
+	if spec, err = o.spec(dir); err != nil {
+		return spec, located(table, err)
+	}
+	// The one key file also holds the keys of the other tunnels.
+	if o.kind.Role() == conn.Server && !flags.Changed("allow") {
+		return spec, table.Fault("", errors.New(`allow: list the names of the keys that may use this tunnel, or write "*" for all`))
+	}
+	spec.Name = table.Name
+	return spec, nil
+}
+
+// located turns the error of a flag into that of a field.
+func located(table config.Table, err error) error {
+	if e, ok := errors.AsType[flagError](err); ok {
+		return table.Fault(e.name, fmt.Errorf("%s: %w", e.name, e.err))
+	}
+	return table.Fault("", err)
+}
