@@ -16,6 +16,7 @@ const module = "github.com/neuralkx/neuralkx/"
 
 // layers is the library. A package may import only those in later layers.
 var layers = [][]string{
+	{"nkxhttp"},
 	{"conn"},
 	{"handshake"},
 	{"internal/record"},
