@@ -12,6 +12,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/link"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/kx"
 )
@@ -178,48 +179,8 @@ func BenchmarkConnectParallel(b *testing.B) {
 // BenchmarkConnectDelayed has a round trip of 20 ms, TCP's own handshake aside.
 func BenchmarkConnectDelayed(b *testing.B) {
 	eachChannel(b, append(rivals(b), oursVVTPM()), func(b *testing.B, ch channel) {
-		loop(b, connector(b, ch, func(c net.Conn) net.Conn { return delay(c, 10*time.Millisecond) }))
+		loop(b, connector(b, ch, func(c net.Conn) net.Conn { return link.Delay(c, 10*time.Millisecond) }))
 	})
-}
-
-// delayed delivers each write, and the close, late, without holding up the next.
-type delayed struct {
-	net.Conn
-	by    time.Duration
-	queue chan packet
-}
-
-type packet struct {
-	due  time.Time
-	data []byte // nil to close
-}
-
-func delay(c net.Conn, by time.Duration) net.Conn {
-	d := &delayed{c, by, make(chan packet, 64)}
-	go func() {
-		for p := range d.queue {
-			time.Sleep(time.Until(p.due))
-			if p.data == nil {
-				c.Close()
-				return
-			}
-			_, _ = c.Write(p.data) // a loss fails the reader
-		}
-	}()
-	return d
-}
-
-func (d *delayed) Write(p []byte) (int, error) {
-	d.queue <- packet{time.Now().Add(d.by), append([]byte{}, p...)}
-	return len(p), nil
-}
-
-// SetWriteDeadline has nothing to bound, and must not stop writes on their way.
-func (d *delayed) SetWriteDeadline(time.Time) error { return nil }
-
-func (d *delayed) Close() error {
-	d.queue <- packet{due: time.Now().Add(d.by)}
-	return nil
 }
 
 // BenchmarkManyKeys connects with the last of a server's keys. Listen indexes

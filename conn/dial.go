@@ -19,11 +19,7 @@ func Upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config) (*Conn, 
 	if raw == nil {
 		return nil, fmt.Errorf("%w: the transport is nil", ErrConfig)
 	}
-	return upgrade(ctx, raw, role, cfg, handshake.Env{})
-}
-
-func upgrade(ctx context.Context, raw net.Conn, role Role, cfg *Config, env handshake.Env) (*Conn, error) {
-	m, err := handshake.New(role, cfg, env)
+	m, err := handshake.New(role, cfg, handshake.Env{})
 	if err != nil {
 		raw.Close()
 		return nil, err

@@ -91,7 +91,9 @@ func (h *heartbeats) judge(late bool) time.Duration {
 	}
 	h.resume()
 
-	left := time.Duration(h.heard.Load()) + silentIntervals*h.peer - c.age()
+	// A server starts a round trip after its client, and the handshake took at least one.
+	since := max(time.Duration(h.heard.Load()), c.HandshakeTime())
+	left := since + silentIntervals*h.peer - c.age()
 	switch {
 	case left > 0:
 		return left
@@ -145,8 +147,9 @@ func (h *heartbeats) receive() error {
 	if h == nil {
 		return badRecord("a heartbeat came, though none were agreed")
 	}
-	// The wall clock also counts the time for which this machine was suspended.
-	age := max(h.c.age(), time.Since(h.c.start.Round(0)))
+	// The wall clock also counts the time for which this machine was suspended. A
+	// client has been sending since its last flight, however long that took to come.
+	age := max(h.c.age(), time.Since(h.c.start.Round(0))) + h.c.HandshakeTime()
 	if h.received++; h.received > spareHeartbeats+heartbeatSlack*int64(age/h.peer) {
 		return badRecord("heartbeats come faster than the peer announced")
 	}

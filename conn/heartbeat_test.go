@@ -3,6 +3,7 @@ package conn_test
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"runtime"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/link"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
@@ -106,6 +108,27 @@ func TestSilenceFailsWhoeverWaits(t *testing.T) {
 			assert.Equal(t, 4*time.Second, time.Since(begin), name)
 		})
 	}
+}
+
+func TestHeartbeatsShorterThanTheRoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := config()
+		cfg.Heartbeat = 10 * time.Millisecond
+		a, b := pipe(t)
+		waitServer := start(t.Context(), b, conn.Server, cfg)
+		client, err := conn.Upgrade(t.Context(), link.Delay(a, time.Second), conn.Client, cfg)
+		require.NoError(t, err)
+		wait := readAll(client)
+		server, err := waitServer()
+		require.NoError(t, err)
+		time.Sleep(10 * time.Second)
+		require.NoError(t, server.CloseWrite())
+		_, err = wait()
+		assert.NoError(t, err)
+		client.Abort()
+		server.Abort()
+		time.Sleep(time.Minute) // for the link to empty
+	})
 }
 
 func TestASideThatIsNotReadingJudgesNobody(t *testing.T) {

@@ -45,10 +45,11 @@ type stage struct {
 // A scratch is the memory of a stage that can be used again. A handshake keys
 // HMAC ten times at each end, and this is two thirds of what that allocates.
 type scratch struct {
-	digests [2]digest        // HMAC's inner and outer
-	lend    func() hash.Hash // gives hmac.New the two digests in turn
-	used    bool             // mac needs a Reset
-	input   [4 * Size]byte   // room for a block and a usual info
+	unsalted hash.Hash        // HMAC under a salt of zeros, which every schedule starts with
+	digests  [2]digest        // HMAC's inner and outer
+	lend     func() hash.Hash // gives hmac.New the two digests in turn
+	used     bool             // mac needs a Reset
+	input    [4 * Size]byte   // room for a block and a usual info
 }
 
 var scratches = sync.Pool{New: func() any {
@@ -56,6 +57,8 @@ var scratches = sync.Pool{New: func() any {
 	for i := range s.digests {
 		s.digests[i].savableHash = sha256.New().(savableHash)
 	}
+	s.unsalted = hmac.New(sha256.New, make([]byte, Size))
+	s.unsalted.Reset() // saves the state that later ones restore
 	s.lend = func() hash.Hash {
 		if next = 1 - next; fips140.Enabled() {
 			return s.digests[next].savableHash // that mode knows an approved hash by its type
@@ -98,6 +101,18 @@ func extract(salt Secret, material []byte) stage {
 	s := newStage(salt[:])
 	s.mac.Write(append(s.input[:0], material...))
 	s.key(s.mac.Sum(s.input[:0]))
+	return s
+}
+
+// extractUnsalted is extract with a salt of zeros, for which HMAC is keyed once.
+func extractUnsalted(material []byte) stage {
+	s := stage{scratch: scratches.Get().(*scratch)}
+	s.unsalted.Write(append(s.input[:0], material...))
+	s.key(s.unsalted.Sum(s.input[:0]))
+	// Resetting overwrites what the inner digest holds of the key, and a sum of
+	// nothing what the outer one does.
+	s.unsalted.Reset()
+	s.unsalted.Sum(s.input[:0])
 	return s
 }
 

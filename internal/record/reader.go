@@ -52,7 +52,7 @@ type Reader struct {
 	own      *[waitingBytes]byte // unless src is a socket, which is awaited with no buffer
 	borrowed *Buffer
 	unread   []byte // mostly in own or borrowed; its capacity is the room left there
-	expected int    // bytes that the next read is likely to find, judging by the last frame
+	expected int    // size of the last frame, which the next is likely to have too
 
 	attempt func(fd uintptr) (done bool) // Reader.readSocket, made once so that reading does not allocate
 	err     error                        // of that attempt
@@ -81,9 +81,7 @@ func (r *Reader) Next(rules Rules, effort Effort) (frame []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.expected = size; size > MaxData {
-		r.expected = MaxBatch // a full record is seldom alone
-	}
+	r.expected = size
 	if err := r.fill(size, effort); err != nil {
 		return nil, err
 	}
@@ -191,7 +189,7 @@ func (r *Reader) reserve(n int) {
 		r.unread = append(room[:0], r.unread...)
 		return
 	}
-	r.borrowed = Borrow(max(n, r.expected))
+	r.borrowed = Borrow(n)
 	r.unread = append(r.borrowed.Bytes[:0], r.unread...)
 	old.Return()
 }

@@ -20,6 +20,7 @@ var layers = [][]string{
 	{"conn"},
 	{"handshake"},
 	{"internal/record"},
+	{"internal/socket"},
 	{"kx/attack", "kx/kxtest"},
 	{"kx"},
 	{"internal/schedule"},
