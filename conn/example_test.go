@@ -36,6 +36,30 @@ func ExampleUpgrade() {
 	// Output: hello <nil> ppm:g=256,n=4 X25519MLKEM768
 }
 
+func ExampleConn_Shutdown() {
+	ctx := context.Background()
+	cfg := &conn.Config{Keys: []authseed.Key{authseed.Generate()}}
+	l, err := conn.Listen("tcp", "127.0.0.1:0", cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer l.Close()
+	go func() {
+		if c, err := l.Accept(); err == nil {
+			io.ReadFull(c, make([]byte, 3)) // and leaves the rest
+			c.Close()
+		}
+	}()
+
+	c, err := conn.Dial(ctx, "tcp", l.Addr().String(), cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Fprint(c, "hello")
+	fmt.Println(c.Shutdown(ctx))
+	// Output: neuralkx: the peer closed without reading everything: it read 3 of 5 bytes
+}
+
 func ExampleListen() {
 	key := authseed.Generate()
 	l, err := conn.Listen("tcp", "127.0.0.1:0", &conn.Config{Keys: []authseed.Key{key}})
@@ -56,7 +80,7 @@ func ExampleListen() {
 		}
 	}()
 
-	cfg := &conn.Config{Keys: []authseed.Key{key}, SessionCache: conn.NewSessionCache(64)}
+	cfg := &conn.Config{Keys: []authseed.Key{key}}
 	for range 2 {
 		c, err := conn.Dial(context.Background(), "tcp", l.Addr().String(), cfg)
 		if err != nil {

@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"conn"},
 	{"handshake"},
 	{"internal/record"},
-	{"internal/socket"},
+	{"internal/socket", "internal/descriptors"},
 	{"kx/attack", "kx/kxtest"},
 	{"kx"},
 	{"internal/schedule"},
