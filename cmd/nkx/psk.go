@@ -149,13 +149,6 @@ func (o *pskOptions) run(address string) error {
 		return err
 	}
 	psk.Configure(cfg)
-	cfg.Heartbeat = o.sockets.KeepAlive
-	if o.every > 0 && cfg.Keyring == nil {
-		cfg.Keys = nil
-		if cfg.Keyring, err = openKeyring(log, o.keyFile); err != nil {
-			return exitWith(exitUsage, err)
-		}
-	}
 	out, err := o.output()
 	if err != nil {
 		return err
@@ -207,7 +200,7 @@ func (o *pskOptions) logHandler() slog.Handler {
 	if o.every == 0 {
 		return terseHandler(o.logLevel())
 	}
-	return slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel()})
+	return slog.NewTextHandler(logQueue, &slog.HandlerOptions{Level: o.logLevel()})
 }
 
 func reloadAtHangUp(log *slog.Logger, ring *authseed.Keyring) {
