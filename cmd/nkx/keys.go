@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/report"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/secretfile"
 )
 
@@ -70,7 +72,8 @@ func (a *addition) run(cmd *cobra.Command, file, name string) error {
 		return err
 	}
 	entry := authseed.Entry{Name: name, Key: authseed.Generate()}
-	var err error
+	_, err := os.Stat(file)
+	isNew := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case cmd.Flags().Changed("from"):
 		if entry.Key, err = readOneKey(a.from); err != nil {
@@ -92,10 +95,14 @@ func (a *addition) run(cmd *cobra.Command, file, name string) error {
 		}
 		err = a.add(file, entry)
 	}
-	if err == nil {
-		cmd.PrintErrln("added", describeKey(entry))
+	if err != nil {
+		return err
 	}
-	return err
+	if isNew { // perhaps by a typing error
+		cmd.PrintErrln("created", report.Harmless(file))
+	}
+	cmd.PrintErrln("added", describeKey(entry))
+	return nil
 }
 
 func (a *addition) add(file string, entry authseed.Entry) error {
@@ -225,7 +232,7 @@ func removeKeys(file []byte, targets []string) (rest []byte, removed []authseed.
 
 // editKeyFile changes a key file, and returns an error with its exit status.
 func editKeyFile(file string, change func([]byte) ([]byte, error)) error {
-	if _, err := authseed.ParseKey(file); err == nil {
+	if _, err := authseed.ParseKey(file); err == nil || strings.Contains(strings.ToLower(file), "nkxsecret1") {
 		return errors.New("give the name of a file, never the key itself")
 	}
 	finishDespiteSignals()

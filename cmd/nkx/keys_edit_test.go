@@ -95,9 +95,12 @@ func TestSimultaneousAdditionsAllCount(t *testing.T) {
 		want = append(want, authseed.Entry{Name: fmt.Sprint("client", i), Key: authseed.Generate()})
 		adders = append(adders, command(t, "keys", "add", file, want[i].Name, "--from", "-").feed(want[i].Key.Encode()).start())
 	}
+	var said string
 	for _, p := range adders {
 		require.Zero(t, p.status())
+		said += p.log.String()
 	}
+	assert.Contains(t, said, "created "+file)
 	ring, err := authseed.OpenKeyring(file)
 	require.NoError(t, err)
 	assert.ElementsMatch(t, want, ring.List())

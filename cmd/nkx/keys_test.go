@@ -115,6 +115,7 @@ func TestKeyOnTheCommandLineIsNotRepeated(t *testing.T) {
 		hidden(secret, "keyid", secret)
 		hidden(secret, "keys", "add", file, secret)
 		hidden(secret, "keys", "add", file, "ann", "--from", secret)
+		hidden(secret, "keys", "add", secret, "ann")
 		hidden(secret, "keys", "remove", file, secret)
 		hidden(secret, secret)
 	}

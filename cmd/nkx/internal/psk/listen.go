@@ -43,9 +43,12 @@ func (e *End) Serve(ctx context.Context, l net.Listener) error {
 		}
 		go func() {
 			defer close(served)
-			if err := e.serve(ctx, c); errors.Is(err, ErrStdout) {
+			switch err := e.serve(ctx, c); {
+			case errors.Is(err, ErrStdout):
 				stop(err)
-			} else if err != nil {
+			case errors.Is(err, net.ErrClosed):
+				e.Log.Warn("a newer connection took over an exchange", report.Peer(c.RemoteAddr()), "hint", "give each dialer a listener of its own")
+			case err != nil:
 				e.Log.Warn("waiting for the dialer to try again", report.Peer(c.RemoteAddr()), report.Error(err))
 			}
 		}()
