@@ -78,7 +78,7 @@ func (h *handshake) newClientHello() (*ClientHello, finisher) {
 // exchangeHellos returns the ClientHello, and the frame in which it was sent.
 func (h *handshake) exchangeHellos() (hello *ClientHello, sent []byte, err error) {
 	hello, finish := h.newClientHello()
-	sent = h.Key.bind(h.helloBody(hello.encode()))
+	sent, h.conn.began = h.Key.bind(h.helloBody(hello.encode())), h.Now()
 	if err := h.sendFlight(sent); err != nil {
 		return nil, nil, err
 	}
@@ -87,6 +87,7 @@ func (h *handshake) exchangeHellos() (hello *ClientHello, sent []byte, err error
 	if err != nil {
 		return nil, nil, err
 	}
+	h.conn.grace = h.Now().Sub(h.conn.began) // a round trip
 	body := frame[headerBytes:]
 	switch frame[0] {
 	case FrameRejection:

@@ -18,11 +18,11 @@ type Conn struct {
 	// Interval and PeerInterval are zero unless heartbeats run.
 	Interval, PeerInterval time.Duration
 
-	cfg         Config
-	client      bool
-	transport   io.ReadWriter
-	exporter    []byte
-	established time.Time
+	cfg       Config
+	client    bool
+	transport io.ReadWriter
+	exporter  []byte
+	began     time.Time // when the ClientHello was sent or received
 
 	// writing is held from sealing records until the transport has taken them.
 	writing sync.Mutex
@@ -41,9 +41,10 @@ type Conn struct {
 	read       uint64 // bytes of data that Read has returned
 	peerEnd    error  // io.EOF after the peer's End, and ErrCut after its Cut
 	hasReceipt bool
-	peerRead   uint64 // the count in the peer's Receipt
-	idleRun    int    // records in a row with neither data nor a Heartbeat
-	heartbeats int    // received
+	peerRead   uint64        // the count in the peer's Receipt
+	idleRun    int           // records in a row with neither data nor a Heartbeat
+	grace      time.Duration // that a client adds to its wait for the first record
+	heartbeats int           // received
 }
 
 // newDirection starts a direction at record 0 of a traffic secret.

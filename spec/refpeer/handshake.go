@@ -98,7 +98,7 @@ func (h *handshake) deriveTraffic() {
 	rest, now := h.setKeys("traffic", h.master, t, 128), h.Now()
 	h.conn.exporter = h.traced("exporter", rest[:32])
 	h.conn.renewal = renewal{chain: h.traced("chain", rest[32:]), keysSince: now}
-	h.conn.established, h.conn.lastSent = now, now
+	h.conn.lastSent = now
 }
 
 // settleHeartbeats takes the intervals of this end's hello and of the peer's.

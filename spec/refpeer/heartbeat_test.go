@@ -1,6 +1,7 @@
 package refpeer_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
@@ -100,7 +102,7 @@ func TestSilence(t *testing.T) {
 		time.AfterFunc(100*interval+time.Millisecond, s.keepBeating(o.peer))
 		_, err := o.lib.Read(make([]byte, 1))
 		require.ErrorIs(s, err, conn.ErrSilent)
-		require.InDelta(s, 104.5, float64(time.Since(since))/float64(interval), 0.5)
+		require.InDelta(s, 104.05, float64(time.Since(since))/float64(interval), 0.06)
 	})
 	inBubbles(t, "after the peer's End", func(s *setup) {
 		o := start(s)
@@ -108,7 +110,7 @@ func TestSilence(t *testing.T) {
 		since := time.Now()
 		time.AfterFunc(10*interval+time.Millisecond, s.keepBeating(o.peer))
 		require.ErrorIs(s, o.lib.Wait(s.soon()), conn.ErrSilent)
-		require.InDelta(s, 14.5, float64(time.Since(since))/float64(interval), 0.5)
+		require.InDelta(s, 14.05, float64(time.Since(since))/float64(interval), 0.06)
 	})
 	inBubbles(t, "any byte counts", func(s *setup) {
 		o := start(s)
@@ -182,4 +184,39 @@ func TestHeartbeatFloods(t *testing.T) {
 			c.run(s)
 		})
 	}
+}
+
+// A client beats from its own Finished on. If the path stalls just then, the
+// server gets all those Heartbeats in the first moment of its connection.
+func TestHeartbeatsBehindAStalledFinished(t *testing.T) {
+	inBubble(t, conn.Server, "for 40 intervals", func(s *setup) {
+		const interval = 100 * time.Millisecond
+		s.agree(refpeer.Constant(1))
+		s.lib.Heartbeat, s.peer.Heartbeat = interval, interval
+		near, far := harness.NewLink()
+		go func() {
+			var stalled bytes.Buffer
+			path := &halves{far, far}
+			s.peer.Flight = func(n int, flight []byte) []byte {
+				if n > 0 {
+					path.Writer = &stalled
+				}
+				return flight
+			}
+			peer, err := refpeer.Client(path, s.peer)
+			if !assert.NoError(s, err) {
+				return
+			}
+			for range 40 {
+				time.Sleep(interval)
+				peer.Beat()
+			}
+			peer.Write([]byte("honest"))
+			far.Write(stalled.Bytes())
+		}()
+		lib, err := conn.Upgrade(s.Context(), near, conn.Server, &s.lib)
+		require.NoError(s, err)
+		defer lib.Abort()
+		s.expect(lib, "honest")
+	})
 }

@@ -95,6 +95,7 @@ func (c *Conn) expected() (expected, error) {
 }
 
 func (c *Conn) accept(r Record) error {
+	c.grace = 0
 	if r.Kind() == KindHeartbeat || r.Type == FrameData && len(r.Plaintext) > 0 {
 		c.idleRun = 0
 	} else if c.idleRun++; c.idleRun > maxIdleRun {
@@ -153,7 +154,7 @@ func (c *Conn) acceptHeartbeat() error {
 	if c.PeerInterval == 0 {
 		return protocolError("an unannounced Heartbeat")
 	}
-	intervals := int(c.cfg.Now().Sub(c.established) / c.PeerInterval)
+	intervals := int(c.cfg.Now().Sub(c.began) / c.PeerInterval)
 	if c.heartbeats++; c.heartbeats > freeHeartbeats+heartbeatsPerInterval*intervals {
 		return protocolError("too many Heartbeats")
 	}
@@ -172,7 +173,7 @@ func (w watchful) Read(p []byte) (int, error) {
 	var deadline time.Time
 	w.mu.Lock()
 	if !w.hasReceipt {
-		deadline = time.Now().Add(silentIntervals * w.PeerInterval)
+		deadline = time.Now().Add(silentIntervals*w.PeerInterval + w.grace)
 	}
 	w.mu.Unlock()
 	timed.SetReadDeadline(deadline) // it fails only on a closed transport, which Read then reports

@@ -14,6 +14,7 @@ func Server(transport io.ReadWriter, cfg Config) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.conn.began = h.Now()
 	h.conn.Flights++
 	hello, err := h.check(frame)
 	if err != nil {
