@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -58,7 +59,7 @@ type door struct {
 }
 
 func newDoor() *door {
-	d := &door{next: make(chan any, 100)}
+	d := &door{next: make(chan any, 10_000)}
 	d.closed, d.close = context.WithCancel(context.Background())
 	return d
 }
@@ -89,8 +90,9 @@ func (d *door) dial(t *testing.T) *conn.Conn {
 	return c
 }
 
-func hello(t testing.TB) []byte {
-	m, err := handshake.New(conn.Client, config(), handshake.Env{})
+// hello returns a fresh ClientHello.
+func hello(t testing.TB, cfg *conn.Config) []byte {
+	m, err := handshake.New(conn.Client, cfg, handshake.Env{})
 	require.NoError(t, err)
 	flight, err := m.Next(t.Context(), nil)
 	require.NoError(t, err)
@@ -106,7 +108,7 @@ func TestFailedHandshakesNeverReachAccept(t *testing.T) {
 	assert.ErrorIs(t, err, conn.ErrAuthentication)
 	assert.ErrorIs(t, <-failures, conn.ErrUnknownKey)
 
-	forged := hello(t)
+	forged := hello(t, config())
 	forged[len(forged)-1]++
 	write(t, loopback.Dial(t, l), forged)
 	assert.ErrorIs(t, <-failures, conn.ErrAuthentication)
@@ -122,27 +124,6 @@ func TestFailedHandshakesNeverReachAccept(t *testing.T) {
 
 	dialAndAccept(t, l, config())
 	assert.Empty(t, failures)
-}
-
-func TestAnAuthenticatedClientIsNotEvicted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cfg, d := config(), newDoor()
-		cfg.MaxPending = 2
-		l, _ := listen(t, d, cfg)
-		raw, writes := tapped(d.knock(t)), 0
-		raw.w = writerFunc(func(p []byte) (int, error) {
-			if writes++; writes == 3 {
-				for range 10 {
-					d.knock(t)
-				}
-				time.Sleep(time.Second)
-			}
-			return raw.Conn.Write(p)
-		})
-		client, err := conn.Upgrade(t.Context(), raw, conn.Client, config())
-		require.NoError(t, err)
-		exchange(t, client, accept(t, l))
-	})
 }
 
 func TestAcceptSurvivesAShortage(t *testing.T) {
@@ -238,4 +219,27 @@ func TestABlockedCallbackHoldsFewGoroutines(t *testing.T) {
 		synctest.Wait()
 		assert.EqualValues(t, 1024, calls.Load())
 	})
+}
+
+func TestKeysAreNotRegisteredInTheKeyring(t *testing.T) {
+	ringed := authseed.Generate()
+	cfg := config()
+	cfg.Keyring = authseed.NewKeyring(ringed)
+	l, _ := listen(t, loopback.Listen(t), cfg)
+	client, server := dialAndAccept(t, l, config())
+	dialAndAccept(t, l, &conn.Config{Keys: []authseed.Key{ringed}})
+	assert.Empty(t, conn.Connections(cfg.Keyring, key.ID()))
+	assert.Len(t, conn.Connections(cfg.Keyring, ringed.ID()), 1)
+	require.NoError(t, cfg.Keyring.Replace(nil))
+	exchange(t, client, server)
+}
+
+func TestAPacketListenerIsRefused(t *testing.T) {
+	inner, err := net.Listen("unixpacket", filepath.Join(t.TempDir(), "s"))
+	if err != nil {
+		t.Skip(err)
+	}
+	defer inner.Close()
+	_, err = conn.NewListener(inner, config())
+	assert.ErrorIs(t, err, conn.ErrConfig)
 }

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"container/list"
 	"context"
 	"fmt"
 	"io"
@@ -37,15 +36,15 @@ type visitor struct {
 	ahead   *readAhead // raw as the handshake reads it, unless raw is a bare socket
 
 	// lobby.mu guards the rest.
-	stage  stage
-	since  time.Time     // when the stage began
-	list   *list.List    // the list of that stage, if it has one
-	entry  *list.Element // in list
-	hello  kdf.Hash      // from the stage queued on
-	group  *keyGroup     // while it has a place or waits for one
-	number uint64        // its order of arrival in the queue
-	turn   chan struct{} // closed when a queued visitor gets a place
-	frames int           // received so far
+	stage      stage
+	line       *line         // that of its stage, if there is one
+	prev, next *visitor      // in line
+	since      time.Time     // when it joined line
+	hello      kdf.Hash      // from the stage queued on
+	group      *keyGroup     // while it has a place or waits for one
+	number     uint64        // its order of arrival in the queue
+	turn       chan struct{} // closed when a queued visitor gets a place
+	frames     int           // received so far
 
 	// The client's clock runs only while we wait for the client.
 	timer      *time.Timer
@@ -229,6 +228,7 @@ func (v *visitor) waiting(forPeer bool) {
 	switch {
 	case v.stage == arriving || v.stage == checking:
 		l.move(v, stranger, &l.strangers)
+		l.signal() // strangers have a larger share
 	case v.stage == placed && v.frames > 1: // a frame after the hello was genuine
 		v.group.heard = now
 	}

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"container/list"
 	"context"
 	"net"
 	"sync"
@@ -49,8 +48,8 @@ type lobby struct {
 	patrol     *time.Timer
 	patrolling bool
 
-	strangers list.List // of *visitor, oldest first
-	lookups   list.List // likewise
+	strangers line
+	lookups   line
 	keyFound  time.Time // when GetKey last gave a key
 	census    census
 
@@ -114,18 +113,19 @@ func (l *lobby) enter(ctx context.Context, raw net.Conn) *visitor {
 	return v
 }
 
-// move puts v in a stage, and at the end of that stage's list if it has one. It
+// move puts v in a stage, and at the end of that stage's line if it has one. It
 // needs l.mu.
-func (l *lobby) move(v *visitor, to stage, in *list.List) {
-	if v.list != nil {
-		v.list.Remove(v.entry)
+func (l *lobby) move(v *visitor, to stage, in *line) {
+	if v.line != nil {
+		v.line.remove(v)
 	}
 	l.population[v.stage]--
-	if v.stage, v.list, v.entry = to, in, nil; to != gone {
+	if v.stage, v.line = to, in; to != gone {
 		l.population[to]++
 	}
 	if in != nil {
-		v.entry, v.since = in.PushBack(v), time.Now()
+		in.add(v)
+		v.since = time.Now()
 	}
 }
 
@@ -218,4 +218,36 @@ func (l *lobby) makeRounds() {
 	}
 	l.patrolling = false
 	l.schedulePatrol()
+}
+
+// A line is visitors in the order in which they joined it. The links are in the
+// visitors, so that joining allocates nothing.
+type line struct {
+	first, last *visitor
+	len         int
+}
+
+func (q *line) add(v *visitor) {
+	if v.prev = q.last; q.last == nil {
+		q.first = v
+	} else {
+		q.last.next = v
+	}
+	q.last = v
+	q.len++
+}
+
+func (q *line) remove(v *visitor) {
+	if v.prev == nil {
+		q.first = v.next
+	} else {
+		v.prev.next = v.next
+	}
+	if v.next == nil {
+		q.last = v.prev
+	} else {
+		v.next.prev = v.prev
+	}
+	v.prev, v.next = nil, nil
+	q.len--
 }

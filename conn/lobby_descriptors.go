@@ -22,9 +22,9 @@ const (
 	// client sends it at once, but it may be lost and sent again.
 	helloGrace = time.Second
 
-	// lookupGrace is how long GetKey must have given no key at all before those
-	// who wait for it can be evicted.
-	lookupGrace = 2 * time.Second
+	// stuckTime is how long GetKey must have given no key at all, or a key's
+	// clients no answer at all, before they lose descriptors to unseen newcomers.
+	stuckTime = 3 * time.Second
 
 	// A count of the descriptors stands for censusSpacing times as long as it took.
 	censusSpacing = 20
@@ -40,22 +40,28 @@ type census struct {
 	expiry time.Time
 }
 
-// share returns how many visitors the lobby may have. Those of all lobbies get
-// two thirds of the descriptors that nothing else uses, so their share shrinks
-// as authenticated connections, and what the program opens for them, grow. A
-// lobby may use what the others leave, and can claim an equal part. It needs l.mu.
-func (l *lobby) share(now time.Time) int {
-	all := int(process.visitors.Load())
+// A share is how many visitors a lobby may have.
+type share struct {
+	all       int
+	withHello int // of those, the ones that are no strangers
+}
+
+// share divides the descriptors that nothing else uses, so it shrinks as
+// authenticated connections grow. Visitors get two thirds. Those with a hello get
+// half, so that the program can open one more for each, as a tunnel does. A lobby
+// may use what other lobbies leave, and can claim an equal part. It needs l.mu.
+func (l *lobby) share(now time.Time) share {
+	everywhere := int(process.visitors.Load())
 	if c := &l.census; !now.Before(c.expiry) {
-		c.limit, c.others = descriptors.Limit(), max(descriptors.Open()-all, 0)
+		c.limit, c.others = descriptors.Limit(), max(descriptors.Open()-everywhere, 0)
 		c.expiry = now.Add(censusSpacing * time.Since(now))
 	}
-	common := (l.census.limit - l.census.others) / 3 * 2
-	share := max(common-(all-l.visitors), common/int(max(process.lobbies.Load(), 1)), minShare)
-	if share-maxWaiting > l.places {
-		return l.places + maxWaiting
+	ours := func(common int) int {
+		n := max(common-(everywhere-l.visitors), common/int(max(process.lobbies.Load(), 1)), minShare)
+		return min(n-maxWaiting, l.places) + maxWaiting // at most their sum, which could overflow
 	}
-	return share
+	free := l.census.limit - l.census.others
+	return share{all: ours(free / 3 * 2), withHello: ours(free / 2)}
 }
 
 // keepToShare evicts what it may of the visitors beyond the lobby's share, and
@@ -65,44 +71,55 @@ func (l *lobby) keepToShare() bool {
 		return true
 	}
 	now := time.Now()
-	share := l.share(now)
-	for l.visitors-l.population[evicted] > share {
-		v := l.expendable(now, share)
+	s := l.share(now)
+	for {
+		var v *visitor
+		switch staying := l.visitors - l.population[evicted]; {
+		case staying > s.all && l.strangers.len > s.all/4:
+			// Fewer strangers than that are not what fills the lobby, and may be
+			// the stragglers of an honest burst.
+			v = l.silentStranger(now)
+		case staying > s.all || staying-l.strangers.len > s.withHello:
+			v = l.stuck(now, s)
+		default:
+			return l.visitors <= s.all
+		}
 		if v == nil {
-			break
+			return false
 		}
 		l.evict(v)
 	}
-	return l.visitors <= share
 }
 
-// expendable returns the visitor whose descriptor goes first, or nil if all
-// deserve to stay. Strangers and look-ups each keep a quarter of the share: so
-// few are not what fills the lobby, and may be the stragglers of an honest
-// burst. It needs l.mu.
-func (l *lobby) expendable(now time.Time, share int) *visitor {
-	if l.strangers.Len() > share/4 {
-		return l.silentStranger(now)
+// stuck returns a visitor that has sent a hello and is getting nowhere, or nil.
+// Unless such visitors give way, clients of other keys stay unseen behind them
+// in the system's backlog. Where a whole line has stopped, its newest goes: the
+// oldest stay as the evidence, so the backlog drains without another wait. It
+// needs l.mu.
+func (l *lobby) stuck(now time.Time, s share) *visitor {
+	if l.lookups.len > s.all/4 && min(now.Sub(l.keyFound), now.Sub(l.lookups.first.since)) >= stuckTime {
+		return l.lookups.last
 	}
-	if l.lookups.Len() > share/4 && now.Sub(l.keyFound) >= lookupGrace {
-		if v := l.lookups.Front().Value.(*visitor); now.Sub(v.since) >= lookupGrace {
-			return v
-		}
+	if now.Before(l.nextSearch) {
+		return nil
 	}
-	// Clients of other keys may be in the backlog, behind those of a key that
-	// stalls. That key's queue goes first, since no work has been spent on it.
-	v := l.stalled(now, 2)
-	if v != nil && v.group.waiting.Len() > 0 {
-		return v.group.waiting.Back().Value.(*visitor)
+	switch v := l.stalled(now, stuckTime, max(l.taken()/max(len(l.groups), 1), 2)); {
+	case v == nil:
+		l.nextSearch = now.Add(patrolInterval / 2) // a search visits every key
+		return nil
+	case v.silence(now) < stuckTime:
+		return v
+	case v.group.waiting.len > 0:
+		return v.group.waiting.last
+	default:
+		return v.group.running.last
 	}
-	return v
 }
 
 // silentStranger returns the oldest stranger whose grace is over, and who has
 // sent nothing that we have yet to read. It needs l.mu.
 func (l *lobby) silentStranger(now time.Time) *visitor {
-	for e := l.strangers.Front(); e != nil; e = e.Next() {
-		v := e.Value.(*visitor)
+	for v := l.strangers.first; v != nil; v = v.next {
 		age := now.Sub(v.since)
 		if age < helloGrace && v.socket.Valid() {
 			// Counting time in the backlog lets a backlog full of silent sockets

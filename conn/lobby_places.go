@@ -2,7 +2,6 @@ package conn
 
 import (
 	"container/heap"
-	"container/list"
 	"encoding/binary"
 	"time"
 
@@ -16,17 +15,17 @@ const (
 	// and the honest burst of another key loses nobody.
 	placesPerSpare = 8
 
-	// maxSilence is how long all of a key's handshakes must be silent to count as
-	// stalled.
+	// maxSilence is how long all of a key's handshakes must be silent before they
+	// lose places to a key that waits.
 	maxSilence = time.Second
 )
 
 // A keyGroup is the visitors of one key that have a place or wait for one.
 type keyGroup struct {
 	id      authseed.KeyID
-	places  int       // held by those in running, and by those that are ready
-	running list.List // of *visitor, oldest first
-	waiting list.List // likewise
+	places  int // held by those in running, and by those that are ready
+	running line
+	waiting line
 	heard   time.Time // when one of its clients last answered
 	index   int       // in lobby.queue, while waiting is not empty
 }
@@ -57,7 +56,7 @@ func (l *lobby) request(v *visitor, key authseed.KeyID, hello kdf.Hash) (turn <-
 	}
 	l.requests++
 	v.hello, v.group, v.number = hello, g, l.requests
-	if l.move(v, queued, &g.waiting); g.waiting.Len() == 1 {
+	if l.move(v, queued, &g.waiting); g.waiting.len == 1 {
 		heap.Push(&l.queue, g)
 	}
 	if l.grant(); v.stage == queued {
@@ -85,7 +84,7 @@ func (l *lobby) grant() {
 		if borrowed := l.taken() - l.places; borrowed >= spares || borrowed >= 0 && !l.belowFairShare(g) {
 			return
 		}
-		v := g.waiting.Front().Value.(*visitor)
+		v := g.waiting.first
 		l.move(v, placed, &g.running)
 		if g.places++; g.places == 1 {
 			l.holders++
@@ -99,7 +98,7 @@ func (l *lobby) grant() {
 
 // requeue restores the queue's order after a change to g, which is in it. It needs l.mu.
 func (l *lobby) requeue(g *keyGroup) {
-	if g.waiting.Len() == 0 {
+	if g.waiting.len == 0 {
 		heap.Remove(&l.queue, g.index)
 	} else {
 		heap.Fix(&l.queue, g.index)
@@ -123,10 +122,10 @@ func (l *lobby) withdraw(v *visitor, to stage) {
 			l.holders--
 		}
 	}
-	if from == queued || g.waiting.Len() > 0 {
+	if from == queued || g.waiting.len > 0 {
 		l.requeue(g)
 	}
-	if g.places == 0 && g.waiting.Len() == 0 {
+	if g.places == 0 && g.waiting.len == 0 {
 		delete(l.groups, g.id)
 	}
 	l.grant()
@@ -136,7 +135,7 @@ func (l *lobby) withdraw(v *visitor, to stage) {
 // their fair share. It needs l.mu.
 func (l *lobby) displaceStalled() {
 	for now := time.Now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
-		v := l.stalled(now, max(l.queue[0].places+2, l.places/len(l.groups)+1))
+		v := l.stalled(now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
 		if v == nil {
 			return
 		}
@@ -144,34 +143,31 @@ func (l *lobby) displaceStalled() {
 	}
 }
 
-// stalled returns the oldest stalled handshake of the key with the most places,
-// among keys with at least that many, or nil. A handshake is stalled if neither
-// it nor any other of its key has answered for maxSilence, or if it has used half
-// its time. In a burst that is merely slow, some client always answers. It needs l.mu.
-func (l *lobby) stalled(now time.Time, places int) (found *visitor) {
-	if now.Before(l.nextSearch) {
-		return nil
-	}
+// stalled returns the oldest handshake that waits for its client, of the key with
+// the most places, if that is stalled: its silence has reached the limit, or it
+// has used half its time. Keys with fewer than that many places are passed over.
+// It needs l.mu.
+func (l *lobby) stalled(now time.Time, limit time.Duration, places int) (found *visitor) {
 	for _, g := range l.groups {
 		if g.places < places {
 			continue
 		}
-		e := g.running.Front()
-		for e != nil && !e.Value.(*visitor).awaited {
-			e = e.Next()
+		v := g.running.first
+		for v != nil && !v.awaited {
+			v = v.next
 		}
-		if e == nil {
-			continue
-		}
-		v := e.Value.(*visitor)
-		if min(now.Sub(g.heard), now.Sub(v.awaitedAt)) >= maxSilence || v.clock(now) >= max(l.timeout/2, maxSilence) {
+		if v != nil && (v.silence(now) >= limit || v.clock(now) >= max(l.timeout/2, limit)) {
 			found, places = v, g.places+1
 		}
 	}
-	if found == nil {
-		l.nextSearch = now.Add(patrolInterval / 2)
-	}
 	return found
+}
+
+// silence returns how long we have waited for v without an answer from it or any
+// other client of its key. In a burst that is merely slow, some client always
+// answers. It needs lobby.mu.
+func (v *visitor) silence(now time.Time) time.Duration {
+	return min(now.Sub(v.group.heard), now.Sub(v.awaitedAt))
 }
 
 // A groupQueue is a heap of the groups in which somebody waits. The first has the
@@ -184,7 +180,7 @@ func (q groupQueue) Less(i, j int) bool {
 	if q[i].places != q[j].places {
 		return q[i].places < q[j].places
 	}
-	return q[i].waiting.Front().Value.(*visitor).number < q[j].waiting.Front().Value.(*visitor).number
+	return q[i].waiting.first.number < q[j].waiting.first.number
 }
 
 func (q groupQueue) Swap(i, j int) {

@@ -1,0 +1,341 @@
+//go:build unix
+
+package conn_test
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/authseed"
+	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/link"
+)
+
+// These tests have the server in a process of its own, with its own limit on
+// descriptors. It is this binary, started with a serverPlan in serverVariable.
+const serverVariable = "NKX_TEST_SERVER"
+
+type serverPlan struct {
+	Keys        []string
+	Descriptors uint16 // the limit, unless 0
+	InUse       int    // descriptors that the program opens first
+	Listeners   int    // beyond the first
+	MaxPending  int
+	Timeout     time.Duration
+	HangGetKey  bool
+	Backend     bool // open a descriptor for each connection, as a tunnel does
+}
+
+// A serverReport is what the server has seen so far.
+type serverReport struct {
+	Evicted, Shortages int64
+	Goroutines         int
+	MemoryKiB          int64 // of heap and stacks
+}
+
+func init() {
+	if text := os.Getenv(serverVariable); text != "" {
+		if err := runServer(text); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+}
+
+// runServer prints its addresses, and then a report for each line of its input.
+// It greets each connection with a byte, and keeps it until the client goes.
+func runServer(planText string) error {
+	var plan serverPlan
+	if err := json.Unmarshal([]byte(planText), &plan); err != nil {
+		return err
+	}
+	if plan.Descriptors != 0 {
+		var limit syscall.Rlimit
+		setTo(&limit.Cur, plan.Descriptors)
+		limit.Max = limit.Cur
+		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+			return err
+		}
+	}
+	for range plan.InUse {
+		if _, err := syscall.Dup(0); err != nil {
+			return err
+		}
+	}
+	var evicted, shortages atomic.Int64
+	cfg := &conn.Config{Hybrid: conn.X25519, MaxPending: plan.MaxPending, HandshakeTimeout: plan.Timeout}
+	cfg.OnHandshakeError = func(_ net.Addr, err error) {
+		if errors.Is(err, conn.ErrEvicted) {
+			evicted.Add(1)
+		} else if errors.Is(err, syscall.EMFILE) {
+			shortages.Add(1)
+		}
+	}
+	for _, text := range plan.Keys {
+		k, err := authseed.ParseKey(text)
+		if err != nil {
+			return err
+		}
+		cfg.Keys = append(cfg.Keys, k)
+	}
+	if plan.HangGetKey {
+		cfg.GetKey = func(context.Context, authseed.KeyID) (authseed.Key, error) { select {} }
+	}
+	serve := func(c net.Conn) {
+		defer c.(*conn.Conn).Abort()
+		if plan.Backend {
+			backend, err := os.Open(os.DevNull)
+			if err != nil {
+				shortages.Add(1)
+				return
+			}
+			defer backend.Close()
+		}
+		c.Write([]byte{1})
+		c.Read(make([]byte, 1))
+	}
+	var addrs []string
+	for range 1 + plan.Listeners {
+		l, err := conn.Listen("tcp", "127.0.0.1:0", cfg)
+		if err != nil {
+			return err
+		}
+		addrs = append(addrs, l.Addr().String())
+		go func() {
+			for c, err := l.Accept(); err == nil; c, err = l.Accept() {
+				go serve(c)
+			}
+		}()
+	}
+	out := json.NewEncoder(os.Stdout)
+	err := out.Encode(addrs)
+	for in := bufio.NewScanner(os.Stdin); err == nil && in.Scan(); {
+		heap, stacks := memory()
+		err = out.Encode(serverReport{evicted.Load(), shortages.Load(), runtime.NumGoroutine(), (heap + stacks) >> 10})
+	}
+	return err
+}
+
+// setTo is for a field whose type differs between systems.
+func setTo[T int64 | uint64](field *T, n uint16) { *field = T(n) }
+
+type serverProcess struct {
+	t     *testing.T
+	ctx   context.Context
+	addrs []string
+	in    io.Writer
+	out   *json.Decoder
+}
+
+func startServer(t *testing.T, plan serverPlan, keys ...authseed.Key) *serverProcess {
+	for _, k := range keys {
+		plan.Keys = append(plan.Keys, k.Encode())
+	}
+	text, err := json.Marshal(plan)
+	require.NoError(t, err)
+	ctx := bounded(t)
+	child := exec.CommandContext(ctx, os.Args[0])
+	child.Env, child.Stderr = append(os.Environ(), serverVariable+"="+string(text)), os.Stderr
+	in, err := child.StdinPipe()
+	require.NoError(t, err)
+	out, err := child.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, child.Start())
+	t.Cleanup(func() { child.Wait() }) // its context has killed it
+	p := &serverProcess{t: t, ctx: ctx, in: in, out: json.NewDecoder(out)}
+	require.NoError(t, p.out.Decode(&p.addrs))
+	return p
+}
+
+func (p *serverProcess) report() (r serverReport) {
+	_, err := fmt.Fprintln(p.in)
+	require.NoError(p.t, errors.Join(err, p.out.Decode(&r)))
+	return r
+}
+
+// besiege keeps n sockets connected to each listener until the test ends. Each
+// sends what opening returns, then only reads, and redials when it is dropped.
+func (p *serverProcess) besiege(n int, opening func() []byte) {
+	var connected, running sync.WaitGroup
+	p.t.Cleanup(running.Wait)
+	for i := range n * len(p.addrs) {
+		connected.Add(1)
+		arrived := sync.OnceFunc(connected.Done)
+		running.Go(func() {
+			defer arrived()
+			for buf := make([]byte, 256); p.ctx.Err() == nil; {
+				c, err := new(net.Dialer).DialContext(p.ctx, "tcp", p.addrs[i%len(p.addrs)])
+				if err != nil {
+					time.Sleep(10 * time.Millisecond)
+					continue
+				}
+				stop := context.AfterFunc(p.ctx, func() { c.Close() })
+				_, err = c.Write(opening())
+				for arrived(); err == nil; {
+					_, err = c.Read(buf)
+				}
+				stop()
+				c.(*net.TCPConn).SetLinger(0) // leaves no port in TIME_WAIT
+				c.Close()
+			}
+		})
+	}
+	connected.Wait()
+}
+
+func silence() []byte { return nil }
+
+// A crowd is honest clients that all dial at once.
+type crowd struct {
+	clients int
+	rtt     time.Duration
+	cfg     *conn.Config
+	stay    bool // connected until all are
+}
+
+// serve requires that the server's program greets every client, and returns how
+// long each waited for that, in order.
+func (p *serverProcess) serve(c crowd) []time.Duration {
+	waits, errs, open := make([]time.Duration, c.clients), make([]error, c.clients), make([]*conn.Conn, c.clients)
+	dialer := conn.Dialer{Config: c.cfg, NetDial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		raw, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return link.Delay(raw, c.rtt), nil
+	}}
+	var wg sync.WaitGroup
+	begin := time.Now()
+	for i := range c.clients {
+		wg.Go(func() {
+			client, err := dialer.DialContext(p.ctx, "tcp", p.addrs[i%len(p.addrs)])
+			if errs[i] = err; err != nil {
+				return
+			}
+			client.SetReadDeadline(time.Now().Add(2 * patience))
+			_, errs[i] = io.ReadFull(client, make([]byte, 1))
+			if waits[i], open[i] = time.Since(begin).Round(time.Millisecond), client.(*conn.Conn); !c.stay {
+				open[i].Abort()
+			}
+		})
+	}
+	wg.Wait()
+	for _, client := range open {
+		if client != nil {
+			client.Abort()
+		}
+	}
+	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) > 0 {
+		p.t.Fatalf("%d of %d clients failed, the first with: %v; server: %+v", len(errs), c.clients, errs[0], p.report())
+	}
+	slices.Sort(waits)
+	return waits
+}
+
+// patientConfig is for a client that must be served before an hour's timeout
+// has cleared its way, on a machine that may be busy.
+func patientConfig(k authseed.Key) *conn.Config {
+	cfg := briefConfig(k)
+	cfg.HandshakeTimeout = 2 * patience
+	return cfg
+}
+
+func TestStrangersLeaveTheDescriptorsThatClientsNeed(t *testing.T) {
+	for name, c := range map[string]struct {
+		plan               serverPlan
+		strangers, clients int
+		opening            []byte
+	}{
+		"silent":          {serverPlan{Descriptors: 1024}, 1500, 400, nil},
+		"half a hello":    {serverPlan{Descriptors: 256}, 400, 40, hello(t, config())[:600]},
+		"most are in use": {serverPlan{Descriptors: 1024, InUse: 880}, 400, 40, nil},
+		"three listeners": {serverPlan{Descriptors: 256, Listeners: 2}, 200, 40, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c.plan.Timeout, c.plan.Backend = time.Hour, true
+			p := startServer(t, c.plan, key)
+			p.besiege(c.strangers, func() []byte { return c.opening })
+			waits := p.serve(crowd{c.clients, roundTrip, patientConfig(key), true})
+			r := p.report()
+			assert.Zero(t, r.Shortages)
+			assert.NotZero(t, r.Evicted)
+			t.Logf("the last client waited %v; %+v", waits[len(waits)-1], r)
+		})
+	}
+}
+
+func TestABurstBeyondTheDescriptorsWaits(t *testing.T) {
+	p := startServer(t, serverPlan{Descriptors: 256, Timeout: time.Hour}, key)
+	p.serve(crowd{600, 100 * time.Millisecond, patientConfig(key), false})
+	assert.Zero(t, p.report().Evicted)
+}
+
+func TestStuckHellosLeaveDescriptorsToOtherKeys(t *testing.T) {
+	other := authseed.Generate()
+	for name, c := range map[string]struct {
+		plan serverPlan
+		key  authseed.Key
+	}{
+		"stalled in their places":  {serverPlan{}, other},
+		"queued behind stalls":     {serverPlan{MaxPending: 16}, other},
+		"unknown to a hung GetKey": {serverPlan{HangGetKey: true}, authseed.Generate()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c.plan.Descriptors, c.plan.Timeout = 256, time.Hour
+			p := startServer(t, c.plan, key, other)
+			p.besiege(300, func() []byte { return hello(t, briefConfig(c.key)) })
+			waits := p.serve(crowd{5, roundTrip, patientConfig(key), true})
+			r := p.report()
+			assert.Zero(t, r.Shortages)
+			t.Logf("the last client waited %v; %+v", waits[len(waits)-1], r)
+		})
+	}
+}
+
+// At full size, clients and server have their default timeouts.
+func TestLoadBurst(t *testing.T) {
+	for _, silent := range []int{0, scale(100, 3000)} {
+		for _, rtt := range []time.Duration{0, roundTrip} {
+			t.Run(fmt.Sprintf("silent=%d/rtt=%v", silent, rtt), func(t *testing.T) {
+				timeout := scale(2*patience, 0)
+				p := startServer(t, serverPlan{Timeout: timeout}, key)
+				p.besiege(silent, silence)
+				cfg := &conn.Config{Keys: []authseed.Key{key}, HandshakeTimeout: timeout, DisableResumption: true}
+				waits := p.serve(crowd{scale(100, 9000), rtt, cfg, true})
+				t.Logf("%d clients: the median waited %v, the last %v; %+v", len(waits), waits[len(waits)/2], waits[len(waits)-1], p.report())
+			})
+		}
+	}
+}
+
+func TestLoadSilentClients(t *testing.T) {
+	silent := scale(100, 10_000)
+	p := startServer(t, serverPlan{Timeout: time.Hour}, key)
+	before := p.report()
+	p.besiege(silent, silence)
+	waits := p.serve(crowd{1, 0, config(), false})
+	after := p.report()
+	each := float64(after.MemoryKiB-before.MemoryKiB) / float64(silent)
+	assert.Less(t, each, scale(24.0, 8.0))
+	t.Logf("%d silent sockets, at %.1f KiB of heap and stack each; a client then took %v; %+v", silent, each, waits[0], after)
+}
