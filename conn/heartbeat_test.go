@@ -3,7 +3,6 @@ package conn_test
 import (
 	"errors"
 	"io"
-	"net"
 	"os"
 	"runtime"
 	"sync/atomic"

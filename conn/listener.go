@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	defaultMaxPending = 2048
+	// With half as many places, the last of 9,000 clients at a round trip of
+	// 300 ms comes close to its timeout.
+	defaultMaxPending = 4096
 
 	// The pause after accepting has failed for want of resources doubles from
 	// the first of these to the second.

@@ -14,10 +14,6 @@ import (
 	"github.com/neuralkx/neuralkx/kdf"
 )
 
-// maxExtensions is how often a client's time is extended, by that fraction of
-// HandshakeTimeout, because its answer has come and we are too busy to read it.
-const maxExtensions = 8
-
 var errClientGone = fmt.Errorf("%w: the client left while it waited: %w", ErrInterrupted, io.ErrUnexpectedEOF)
 
 // A visitor is a connection of a listener that Accept has not yet given out. It
@@ -35,7 +31,7 @@ type visitor struct {
 	watched bool
 	ahead   *readAhead // raw as the handshake reads it, unless raw is a bare socket
 
-	// lobby.mu guards the rest.
+	// lobby.mu guards the rest. Its times are on the lobby's clock.
 	stage      stage
 	line       *line         // that of its stage, if there is one
 	prev, next *visitor      // in line
@@ -47,11 +43,10 @@ type visitor struct {
 	frames     int           // received so far
 
 	// The client's clock runs only while we wait for the client.
-	timer      *time.Timer
-	awaited    bool
-	awaitedAt  time.Time
-	spent      time.Duration // before awaitedAt
-	extensions int
+	timer     *time.Timer
+	awaited   bool
+	awaitedAt time.Time
+	spent     time.Duration // before awaitedAt
 }
 
 type visitorKey struct{}
@@ -203,63 +198,4 @@ func (r *readAhead) Read(p []byte) (int, error) {
 	<-r.done
 	r.done = nil
 	return copy(p, r.b[:r.n]), r.err
-}
-
-// waiting is the handshake's Env.Waiting. It starts and stops the client's clock.
-func (v *visitor) waiting(forPeer bool) {
-	now := time.Now() // before the lock, since waiting for that is our time
-	l := v.lobby
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if forPeer == v.awaited {
-		return
-	}
-	if v.awaited = forPeer; !forPeer {
-		v.spent += now.Sub(v.awaitedAt)
-		if v.frames++; v.stage == stranger || v.stage == helloUnread {
-			l.move(v, checking, nil)
-		}
-		return
-	}
-	v.awaitedAt = time.Now()
-	if v.timer == nil {
-		v.timer = time.AfterFunc(l.timeout, v.checkClock)
-	}
-	switch {
-	case v.stage == arriving || v.stage == checking:
-		l.move(v, stranger, &l.strangers)
-		l.signal() // strangers have a larger share
-	case v.stage == placed && v.frames > 1: // a frame after the hello was genuine
-		v.group.heard = now
-	}
-}
-
-// clock returns how long the client has kept us waiting in all. It needs lobby.mu.
-func (v *visitor) clock(now time.Time) time.Duration {
-	if v.awaited {
-		return v.spent + now.Sub(v.awaitedAt)
-	}
-	return v.spent
-}
-
-// checkClock runs when the client's time would be up had its clock never stopped.
-func (v *visitor) checkClock() {
-	l := v.lobby
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch left := l.timeout - v.clock(time.Now()); {
-	case v.stage >= ready:
-	case !v.awaited:
-		v.timer.Reset(max(left, patrolInterval))
-	case left > 0:
-		v.timer.Reset(left)
-	default:
-		if unread, _ := v.peek(); !unread || v.extensions == maxExtensions {
-			v.cancel(ErrTimeout)
-			return
-		}
-		v.extensions++
-		v.spent += left - l.timeout/maxExtensions
-		v.timer.Reset(l.timeout / maxExtensions)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/link"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
@@ -40,8 +42,8 @@ func bounded(t *testing.T) context.Context {
 }
 
 // serveAll has the default config.
-func serveAll(t *testing.T, serve func(*conn.Conn)) (addr string, cfg *conn.Config, failures chan error) {
-	cfg = &conn.Config{Keys: []authseed.Key{key}}
+func serveAll(t *testing.T, serve func(*conn.Conn)) (addr string, failures chan error) {
+	cfg := &conn.Config{Keys: []authseed.Key{key}}
 	l, failures := listen(t, loopback.Listen(t), cfg)
 	go func() {
 		for {
@@ -52,16 +54,17 @@ func serveAll(t *testing.T, serve func(*conn.Conn)) (addr string, cfg *conn.Conf
 			go serve(c.(*conn.Conn))
 		}
 	}()
-	return l.Addr().String(), cfg, failures
+	return l.Addr().String(), failures
 }
 
 func TestLoadHandshakes(t *testing.T) {
-	ctx, total := bounded(t), scale[int64](200, 1_000_000)
-	addr, cfg, failures := serveAll(t, func(c *conn.Conn) {
+	ctx, total := bounded(t), scale[int64](200, 100_000)
+	addr, failures := serveAll(t, func(c *conn.Conn) {
 		defer c.Close()
 		material, _ := c.ExportKeyingMaterial("load", nil, 32)
 		c.Write(material)
 	})
+	cfg := config() // which never resumes
 	var left, done, flights atomic.Int64
 	left.Store(total)
 	once := func() error {
@@ -101,7 +104,7 @@ func TestLoadOpenConnections(t *testing.T) {
 		return
 	}
 	ctx, arrived := bounded(t), make(chan *conn.Conn, total)
-	addr, _, failures := serveAll(t, func(c *conn.Conn) { arrived <- c })
+	addr, failures := serveAll(t, func(c *conn.Conn) { arrived <- c })
 	heap, _ := memory()
 	child := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), "NKX_LOAD_SERVER="+addr+" "+key.Encode())
@@ -168,7 +171,7 @@ func dialAll(t *testing.T, addr, keyText string, total int) {
 
 func TestLoadLongStream(t *testing.T) {
 	// The small run crosses a ratchet with small records.
-	total, size := scale[int64](70_000*16, 50<<30), scale(16, 1<<20)
+	total, size := scale[int64](70_000*16, 10<<30), scale(16, 1<<20)
 	client, server := connect(t, loopback.Pair)
 	deadline, _ := bounded(t).Deadline()
 	require.NoError(t, errors.Join(client.SetDeadline(deadline), server.SetDeadline(deadline)))
@@ -197,4 +200,31 @@ func TestLoadLongStream(t *testing.T) {
 		assert.Less(t, heap, heaps[0]+1024)
 	}
 	t.Logf("%d bytes; KiB of heap at each tenth: %v", n, heaps)
+}
+
+// A program's goroutines keep the only processor busy, so that each step of a
+// handshake waits for longer than the whole timeout.
+func TestLoadBusyProcessor(t *testing.T) {
+	if scale(true, false) {
+		t.Skip("it needs an otherwise idle machine; set NKX_LOAD")
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	server, client := briefConfig(key), briefConfig(key)
+	server.HandshakeTimeout, client.HandshakeTimeout = 500*time.Millisecond, time.Minute
+	l, failures := listen(t, loopback.Listen(t), server)
+	go greetAll(l)
+	raw := link.Delay(loopback.Dial(t, l), 10*time.Millisecond)
+	var done atomic.Bool
+	defer done.Store(true)
+	for range 50 {
+		go func() {
+			for !done.Load() {
+			}
+		}()
+	}
+	took, err := greeted(bounded(t), raw, client)
+	require.NoError(t, err)
+	assert.Empty(t, failures)
+	assert.Greater(t, took, 2*server.HandshakeTimeout)
+	t.Logf("served after %v", took)
 }

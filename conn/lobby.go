@@ -11,8 +11,8 @@ import (
 	"github.com/neuralkx/neuralkx/kdf"
 )
 
-// patrolInterval is how often a busy lobby looks for visitors that have become
-// evictable, and for descriptors that the rest of the process has taken.
+// patrolInterval is how often a lobby with visitors looks for those that have become
+// evictable, for descriptors that the process has taken, and at its processors.
 const patrolInterval = 50 * time.Millisecond
 
 // A stage is how far a visitor has come.
@@ -47,6 +47,7 @@ type lobby struct {
 	visitors   int       // in all stages
 	patrol     *time.Timer
 	patrolling bool
+	clock      lobbyClock // for every time that a client is judged by
 
 	strangers line
 	lookups   line
@@ -125,7 +126,7 @@ func (l *lobby) move(v *visitor, to stage, in *line) {
 	}
 	if in != nil {
 		in.add(v)
-		v.since = time.Now()
+		v.since = l.clock.now()
 	}
 }
 
@@ -150,7 +151,7 @@ func (l *lobby) endLookup(v *visitor, found bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if found {
-		l.keyFound = time.Now()
+		l.keyFound = l.clock.now()
 	}
 	if v.stage == lookingUp {
 		l.move(v, checking, nil)
@@ -170,7 +171,7 @@ func (l *lobby) finish(v *visitor) {
 	defer l.mu.Unlock()
 	if v.stage == placed {
 		l.move(v, ready, nil)
-		v.group.heard = time.Now()
+		v.group.heard = l.clock.now()
 	}
 }
 
@@ -199,7 +200,7 @@ func (l *lobby) leave(v *visitor) {
 
 // schedulePatrol arms the timer if there is anything to look after. It needs l.mu.
 func (l *lobby) schedulePatrol() {
-	if l.patrolling || l.visitors <= minShare {
+	if l.patrolling || l.visitors <= minShare && l.visitors == l.population[ready] {
 		return
 	}
 	if l.patrolling = true; l.patrol == nil {
@@ -212,6 +213,7 @@ func (l *lobby) schedulePatrol() {
 func (l *lobby) makeRounds() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.yield()
 	l.displaceStalled()
 	if l.keepToShare() {
 		l.signal()

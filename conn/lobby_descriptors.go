@@ -50,8 +50,8 @@ type share struct {
 // authenticated connections grow. Visitors get two thirds. Those with a hello get
 // half, so that the program can open one more for each, as a tunnel does. A lobby
 // may use what other lobbies leave, and can claim an equal part. It needs l.mu.
-func (l *lobby) share(now time.Time) share {
-	everywhere := int(process.visitors.Load())
+func (l *lobby) share() share {
+	now, everywhere := time.Now(), int(process.visitors.Load())
 	if c := &l.census; !now.Before(c.expiry) {
 		c.limit, c.others = descriptors.Limit(), max(descriptors.Open()-everywhere, 0)
 		c.expiry = now.Add(censusSpacing * time.Since(now))
@@ -70,8 +70,7 @@ func (l *lobby) keepToShare() bool {
 	if l.visitors <= minShare {
 		return true
 	}
-	now := time.Now()
-	s := l.share(now)
+	s, now := l.share(), l.clock.now()
 	for {
 		var v *visitor
 		switch staying := l.visitors - l.population[evicted]; {
@@ -141,7 +140,7 @@ func (l *lobby) silentStranger(now time.Time) *visitor {
 func (l *lobby) freeDescriptor(ctx context.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	v := l.silentStranger(time.Now())
+	v := l.silentStranger(l.clock.now())
 	if v == nil {
 		return false
 	}

@@ -134,7 +134,7 @@ func (l *lobby) withdraw(v *visitor, to stage) {
 // displaceStalled evicts stalled handshakes for keys that wait with less than
 // their fair share. It needs l.mu.
 func (l *lobby) displaceStalled() {
-	for now := time.Now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
+	for now := l.clock.now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
 		v := l.stalled(now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
 		if v == nil {
 			return
@@ -156,7 +156,7 @@ func (l *lobby) stalled(now time.Time, limit time.Duration, places int) (found *
 		for v != nil && !v.awaited {
 			v = v.next
 		}
-		if v != nil && (v.silence(now) >= limit || v.clock(now) >= max(l.timeout/2, limit)) {
+		if v != nil && (v.silence(now) >= limit || v.timeUsed(now) >= max(l.timeout/2, limit)) {
 			found, places = v, g.places+1
 		}
 	}

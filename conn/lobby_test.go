@@ -161,17 +161,18 @@ func slowKeys(delay time.Duration, k authseed.Key) func(context.Context, authsee
 
 func TestAnHonestBurstLosesNobody(t *testing.T) {
 	defaults := conn.Config{Keys: []authseed.Key{key}, DisableResumption: true}
-	few, lookedUp := defaults, briefConfig()
+	few, brief, lookedUp := defaults, briefConfig(key), briefConfig()
+	brief.MaxPending = scale(512, 0)
 	few.MaxPending, lookedUp.GetKey = 128, slowKeys(400*time.Millisecond, key)
 	for name, c := range map[string]struct {
 		clients        int
 		rtt            time.Duration
 		server, client *conn.Config
 	}{
-		"near":        {scale(2100, 9000), 0, briefConfig(key), briefConfig(key)},
-		"far":         {scale(2100, 9000), roundTrip, briefConfig(key), briefConfig(key)},
+		"near":        {scale(1500, 9000), 0, brief, briefConfig(key)},
+		"far":         {scale(1500, 9000), roundTrip, brief, briefConfig(key)},
 		"few places":  {300, 100 * time.Millisecond, &few, &defaults},
-		"slow GetKey": {scale(2100, 5000), roundTrip, lookedUp, briefConfig(key)},
+		"slow GetKey": {scale(1500, 5000), roundTrip, lookedUp, briefConfig(key)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inScene(t, c.server, func(s *scene) {
@@ -214,7 +215,9 @@ func TestStrangersTakeNoPlace(t *testing.T) {
 
 func TestOneKeysStallsDelayNoOtherKey(t *testing.T) {
 	other := authseed.Generate()
-	inScene(t, briefConfig(key, other), func(s *scene) {
+	cfg := briefConfig(key, other)
+	cfg.MaxPending = 2048
+	inScene(t, cfg, func(s *scene) {
 		for range 2100 {
 			s.stall(hello(s, briefConfig(key)))
 		}

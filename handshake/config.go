@@ -125,7 +125,7 @@ type Config struct {
 
 	// MaxPending is how many handshakes a listener runs at once, from a valid
 	// hello until Accept. Further clients wait their turn. While some keys hold
-	// all these places, other keys may borrow an eighth more. The default is 2,048.
+	// all these places, other keys may borrow an eighth more. The default is 4,096.
 	MaxPending int
 
 	// OnHandshakeError, for a listener, is told of each client that failed,
