@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/neuralkx/neuralkx/conn"
 )
 
 func control(t *testing.T, c stream, f func(fd int)) {
@@ -184,5 +186,24 @@ func TestDeathMidReplyIsAnErrorOnAUnixSocket(t *testing.T) {
 		[]*process{p.server, p.client}[i].signal(syscall.SIGKILL)
 		expectFailure(t, l.user)
 		expectFailure(t, l.backend)
+	}
+}
+func TestStrangersLeaveDescriptorsForClients(t *testing.T) {
+	t.Parallel()
+	key, file := newKey(t)
+	backend := listen(t, anyPort)
+	server := tunnelProcess(t, "server", file, anyPort, backend.addr, "--timeout", "1h").after("ulimit -n 1024").start()
+	addr := server.addr()
+	for range 1500 {
+		dial(t, addr)
+	}
+	var clients []*conn.Conn
+	for range 100 {
+		clients = append(clients, dialChannel(t, addr, key))
+	}
+	go echo(backend)
+	for _, c := range clients {
+		send(t, c, "served")
+		expect(t, c, "served")
 	}
 }

@@ -25,7 +25,7 @@ const (
 
 	// settleTime is how long a tunnel that has stopped listening waits for the
 	// handshakes under way. Silent strangers can make it wait for all of it.
-	settleTime = time.Second
+	settleTime = 2 * time.Second
 	settlePoll = 5 * time.Millisecond
 )
 

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/neuralkx/neuralkx/conn"
+)
+
+// A manager receives what a service tells its service manager.
+type manager struct {
+	t      *testing.T
+	socket net.PacketConn
+}
+
+func newManager(t *testing.T) *manager {
+	socket, err := net.ListenPacket("unixgram", socketPath(t))
+	require.NoError(t, err)
+	t.Cleanup(func() { socket.Close() })
+	return &manager{t, socket}
+}
+
+func (m *manager) variable() string { return "NOTIFY_SOCKET=" + m.socket.LocalAddr().String() }
+
+func (m *manager) hears(pattern string) {
+	m.t.Helper()
+	m.socket.SetDeadline(time.Now().Add(patience))
+	b := make([]byte, 256)
+	n, _, err := m.socket.ReadFrom(b)
+	require.NoError(m.t, err)
+	require.Regexp(m.t, pattern, string(b[:n]))
+}
+
+func TestSystemdSocketActivate(t *testing.T) {
+	t.Parallel()
+	key, file := newKey(t)
+	path, backend, m := socketPath(t), listen(t, anyPort), newManager(t)
+	p := foreign(t, "systemd-socket-activate", "--listen", path, "--setenv", m.variable(),
+		nkx, "tunnel", "server", "--key", file, "--listen", path, "--to", backend.addr).start()
+	p.logs("Listening on")
+	link{dialChannel(t, path, key), backend.accept()}.check(t)
+	m.hears("^READY=1$")
+	p.hangUp()
+	m.hears(`^RELOADING=1\nMONOTONIC_USEC=\d+$`)
+	m.hears("^READY=1$")
+	p.signal(syscall.SIGTERM)
+	m.hears("^STOPPING=1$")
+	assert.Zero(t, p.status())
+	assert.FileExists(t, path, "the socket is the manager's")
+}
+
+// The test holds the socket, and stops one process before it starts the next, as
+// systemd does.
+func TestRestartUnderSocketActivationRefusesNobody(t *testing.T) {
+	t.Parallel()
+	_, file := newKey(t)
+	port, backend := listen(t, anyPort), listen(t, anyPort)
+	socket, err := port.Listener.(*net.TCPListener).File()
+	require.NoError(t, err)
+	defer socket.Close()
+	start := func() *process {
+		p := tunnelProcess(t, "server", file, port.addr, backend.addr).after("export LISTEN_PID=$$ LISTEN_FDS=1")
+		p.ExtraFiles = []*os.File{socket}
+		return p.start()
+	}
+	old := start()
+	client := tunnelProcess(t, "client", file, anyPort, port.addr, "--metrics", "0", "--timeout", patience.String()).start()
+	link{dial(t, client.addr()), backend.accept()}.check(t) // and stay idle
+	client.shows(standbyChannels, 4)
+
+	old.signal(syscall.SIGTERM)
+	old.logs("draining connections=1 timeout=1s")
+	client.shows(standbyChannels, 0)
+	during := dial(t, client.addr())
+	require.Zero(t, old.status())
+	between := dial(t, client.addr())
+	start()
+	go echo(backend)
+	for _, c := range []stream{during, between} {
+		send(t, c, "served")
+		expect(t, c, "served")
+	}
+}
+
+func TestStoppingFinishesHandshakesUnderWay(t *testing.T) {
+	t.Parallel()
+	p, flights := newPair(t), 0
+	c, err := conn.Upgrade(t.Context(), tap{dial(t, p.server.addr()), func([]byte) {
+		if flights++; flights == 2 {
+			p.server.signal(syscall.SIGTERM)
+			p.server.logs("draining")
+		}
+	}}, conn.Client, configFor(p.key))
+	link{manage(t, c, err), p.backend.accept()}.check(t)
+}
+
+// manualBlocks returns the code blocks of a page that are in one language.
+func manualBlocks(t *testing.T, page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(fileText(t, "../../docs/"+page), -1) {
+		blocks = append(blocks, match[1])
+	}
+	require.NotEmpty(t, blocks)
+	return blocks
+}
+
+func TestConfigurationInTheManual(t *testing.T) {
+	t.Parallel()
+	for _, text := range manualBlocks(t, "tunnels.md", "toml") {
+		assert.Zero(t, checkConfig(t, strings.Replace(text, `"server.key"`, `"test.key"`, 1)).status())
+	}
+}
+
+func TestUnitsInTheManual(t *testing.T) {
+	t.Parallel()
+	args, dir := []string{"verify", "--man=no"}, t.TempDir()
+	for i, text := range manualBlocks(t, "service.md", "ini") {
+		name := filepath.Join(dir, []string{"nkx.socket", "nkx.service"}[i])
+		require.NoError(t, os.WriteFile(name, []byte(strings.ReplaceAll(text, "/usr/local/bin/nkx", nkx)), 0o644))
+		args = append(args, name)
+		assert.NotContains(t, text, "RestartPreventExitStatus", "Go ends a crash with status 2")
+	}
+	p := foreign(t, "systemd-analyze", args...).start()
+	assert.Zero(t, p.status())
+	assert.NotContains(t, p.log.String(), "nkx.s")
+}
