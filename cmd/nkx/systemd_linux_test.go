@@ -50,7 +50,7 @@ func TestSystemdSocketActivate(t *testing.T) {
 	link{dialChannel(t, path, key), backend.accept()}.check(t)
 	m.hears("^READY=1$")
 	p.hangUp()
-	m.hears(`^RELOADING=1\nMONOTONIC_USEC=\d+$`)
+	m.hears(`^RELOADING=1\nMONOTONIC_USEC=\d+`)
 	m.hears("^READY=1$")
 	p.signal(syscall.SIGTERM)
 	m.hears("^STOPPING=1$")

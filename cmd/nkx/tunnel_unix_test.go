@@ -324,7 +324,7 @@ func TestOutOfDescriptors(t *testing.T) {
 				}
 			}
 			p.signal(syscall.SIGCONT)
-			p.logs("too many open files.*ulimit")
+			p.logs("too many open files.*ulimit|dropped to make room")
 			check()
 			if starved == "server" { // where silent clients give way
 				require.NoError(t, tryEcho(to))

@@ -65,7 +65,7 @@ func HandshakeReason(err error) Reason {
 	switch op, ok := errors.AsType[*net.OpError](err); {
 	case ok && op.Op == "accept":
 		return Accept
-	case errors.Is(err, conn.ErrAuthentication), errors.Is(err, conn.ErrRevoked):
+	case errors.Is(err, conn.ErrAuthentication), errors.Is(err, conn.ErrRevoked), errors.Is(err, conn.ErrReplay):
 		return Authentication
 	case errors.Is(err, conn.ErrTimeout), errors.Is(err, conn.ErrEvicted):
 		return Timeout
