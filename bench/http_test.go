@@ -46,16 +46,32 @@ func (s *httpSite) startOurs(b *testing.B) {
 	s.transport, s.url = nkxhttp.NewTransport(cfg), "http://"+l.Addr().String()
 }
 
-// startTLS sets the same timeouts as package nkxhttp.
-func (s *httpSite) startTLS(b *testing.B) {
-	clientTLS, serverTLS := certs.Configs(b, true, s.resume)
-	serverTLS.SessionTicketsDisabled = !s.resume
-	l, like := loopback.Listen(b), nkxhttp.NewServer(s)
-	server := &http.Server{Handler: s, TLSConfig: serverTLS, ReadHeaderTimeout: like.ReadHeaderTimeout, IdleTimeout: like.IdleTimeout}
+// newRival makes a server and a transport with the timeouts of package nkxhttp.
+func (s *httpSite) newRival(b *testing.B) *http.Server {
+	like := nkxhttp.NewServer(s)
+	server := &http.Server{Handler: s, ReadHeaderTimeout: like.ReadHeaderTimeout, IdleTimeout: like.IdleTimeout}
 	b.Cleanup(func() { server.Close() })
+	s.transport = &http.Transport{IdleConnTimeout: nkxhttp.NewTransport(nil).IdleConnTimeout}
+	return server
+}
+
+func (s *httpSite) startTLS(b *testing.B) {
+	l, server := loopback.Listen(b), s.newRival(b)
+	s.transport.TLSClientConfig, server.TLSConfig = certs.Configs(b, true, s.resume)
+	s.transport.ForceAttemptHTTP2, server.TLSConfig.SessionTicketsDisabled = s.version == 2, !s.resume
 	go server.ServeTLS(l, "", "")
-	s.transport = &http.Transport{TLSClientConfig: clientTLS, ForceAttemptHTTP2: s.version == 2, IdleConnTimeout: nkxhttp.NewTransport(nil).IdleConnTimeout}
 	s.url = "https://" + l.Addr().String()
+}
+
+// startPlain has no security, and shows what net/http itself costs.
+func (s *httpSite) startPlain(b *testing.B) {
+	l, server := loopback.Listen(b), s.newRival(b)
+	var only http.Protocols
+	only.SetHTTP1(s.version == 1)
+	only.SetUnencryptedHTTP2(s.version == 2)
+	s.transport.Protocols, server.Protocols, s.resume = &only, &only, false
+	go server.Serve(l)
+	s.url = "http://" + l.Addr().String()
 }
 
 func (s *httpSite) get() error {
@@ -76,7 +92,7 @@ func eachHTTPSite(b *testing.B, name string, resume bool, size int, run func(*te
 		for _, impl := range []struct {
 			name  string
 			start func(*httpSite, *testing.B)
-		}{{"neuralkx", (*httpSite).startOurs}, {"tls-mutual", (*httpSite).startTLS}} {
+		}{{"neuralkx", (*httpSite).startOurs}, {"tls-mutual", (*httpSite).startTLS}, {"tcp", (*httpSite).startPlain}} {
 			b.Run(fmt.Sprintf("%s/http=%d/impl=%s", name, version, impl.name), func(b *testing.B) {
 				s := &httpSite{version: version, resume: resume, body: make([]byte, size)}
 				impl.start(s, b)
@@ -94,7 +110,7 @@ func BenchmarkHTTPConnect(b *testing.B) {
 			s.transport.DisableKeepAlives = true
 			require.NoError(b, s.get())
 			loop(b, s.get)
-			require.Equal(b, resume, s.resumed.Load())
+			require.Equal(b, s.resume, s.resumed.Load())
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/peer"
 
@@ -18,7 +19,7 @@ import (
 	"github.com/neuralkx/neuralkx/nkxgrpc"
 )
 
-// eachChannel runs a benchmark against a server on the channel, and one with mutual TLS.
+// eachChannel runs a benchmark over the channel, mutual TLS and plain TCP.
 func eachChannel(b *testing.B, name string, resume bool, run func(*testing.B, net.Listener, credentials.TransportCredentials)) {
 	b.Run(name+"/impl=neuralkx", func(b *testing.B) {
 		cfg := &conn.Config{Keys: []authseed.Key{authseed.Generate()}, DisableResumption: !resume}
@@ -33,13 +34,11 @@ func eachChannel(b *testing.B, name string, resume bool, run func(*testing.B, ne
 		serve(b, l, credentials.NewTLS(server))
 		run(b, l, credentials.NewTLS(client))
 	})
-}
-
-func resumed(p peer.Peer) bool {
-	if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-		return info.State.DidResume
-	}
-	return p.AuthInfo.(nkxgrpc.AuthInfo).State().Resumed
+	b.Run(name+"/impl=tcp", func(b *testing.B) {
+		l := loopback.Listen(b)
+		serve(b, l, insecure.NewCredentials())
+		run(b, l, insecure.NewCredentials())
+	})
 }
 
 // BenchmarkGRPCConnect makes a client, calls once and closes.
@@ -59,7 +58,12 @@ func BenchmarkGRPCConnect(b *testing.B) {
 			for b.Loop() {
 				connect()
 			}
-			require.Equal(b, resume, resumed(server))
+			switch info := server.AuthInfo.(type) {
+			case credentials.TLSInfo:
+				require.Equal(b, resume, info.State.DidResume)
+			case nkxgrpc.AuthInfo:
+				require.Equal(b, resume, info.State().Resumed)
+			}
 		})
 	}
 }

@@ -3,6 +3,7 @@ package nkxhttp_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -30,6 +31,21 @@ func TestPeerTellsTenantsApart(t *testing.T) {
 		for range 2 {
 			assert.Equal(t, version+" billing", get(t, billing, s.url))
 			assert.Equal(t, version+" reports", get(t, reports, s.url))
+		}
+	})
+}
+
+func TestPeerFollowsRenewals(t *testing.T) {
+	eachVersion(t, func(t *testing.T, protocols []string, _ string) {
+		s := newSite(t, protocols, func(w http.ResponseWriter, r *http.Request) {
+			peer, _ := nkxhttp.Peer(r)
+			fmt.Fprint(w, peer.Renewals >= 3)
+		})
+		cfg := s.config(protocols...)
+		cfg.RenewAfter = time.Millisecond
+		client := newClient(t, nkxhttp.NewTransport(cfg))
+		for begun := time.Now(); get(t, client, s.url) != "true"; {
+			require.Less(t, time.Since(begun), patience)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -174,6 +175,19 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 		}
 	})
 	assert.Empty(t, heard)
+	assert.Nil(t, nkxhttp.NewTransport(nil).Proxy, "net/http may have read the variables before this test set them")
+}
+
+func TestExplicitProxyMustHoldTheKey(t *testing.T) {
+	proxy, heard := newOutsider(t)
+	for _, scheme := range []string{"http", "https", "socks5"} {
+		s := newSite(t, both, greet)
+		transport := nkxhttp.NewTransport(s.config(both...))
+		transport.Proxy = http.ProxyURL(&url.URL{Scheme: scheme, Host: proxy})
+		_, err := newClient(t, transport).Get(s.url + "/secret")
+		assert.ErrorIs(t, err, conn.ErrInterrupted)
+		assert.NotContains(t, receive(t, heard), "secret")
+	}
 }
 
 func TestCloneKeepsTheChannel(t *testing.T) {

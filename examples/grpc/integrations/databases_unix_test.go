@@ -74,6 +74,20 @@ func TestRedisThroughATunnel(t *testing.T) {
 	})
 }
 
+// go-redis peeks at the socket beneath the channel, where a heartbeat looks like
+// a reply that nobody asked for.
+func TestRedisWithHeartbeats(t *testing.T) {
+	cfg := newConfig()
+	cfg.Heartbeat = time.Second
+	tunnel := startTunnel(t, cfg, "6379", startRedis(t), "--keepalive", "1s")
+	ctx, client := bounded(t), redisClient(tunnel, cfg)
+	defer client.Close()
+	id, err := client.ClientID(ctx).Result()
+	require.NoError(t, err)
+	time.Sleep(3 * cfg.Heartbeat / 2)
+	assert.Equal(t, id, client.ClientID(ctx).Val(), "the connection was replaced")
+}
+
 func TestPostgresThroughATunnel(t *testing.T) {
 	cfg, password := newConfig(), rand.Text()
 	tunnel := startTunnel(t, cfg, "5432", startPostgres(t, password))
