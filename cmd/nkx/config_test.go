@@ -25,6 +25,7 @@ keepalive = "5s"
 listen = 6380
 to = 7379
 standby = 2
+key-name = "*"
 `
 
 // checkConfig runs nkx serve --check on text.
@@ -78,7 +79,11 @@ func TestConfigErrorsNameTheLineAndTheCause(t *testing.T) {
 		{"7432", "74320", "line 5: listen: .*not an address"},
 		{"7432", `"127.0.0.1:6380"`, `line 11: .* is taken by \[server.postgres\]`},
 		{"7379", "6380", "line 12: to: .*dial itself"},
-		{`"127.0.0.1:5432"`, "“127.0.0.1:5432”", "line 6: not valid TOML"},
+		{`"127.0.0.1:5432"`, "“127.0.0.1:5432”", "line 6: not valid TOML: U.201C"},
+		{"= 7379", "=\u00a07379", "line 12: not valid TOML: U.00A0"},
+		{`key-name = "*"`, "", "line 10: key-name: name the key"},
+		{`"*"`, `""`, "line 14: key-name: "},
+		{"\"*\"\n", "", "line 14: not valid TOML"},
 		{`"test.key"`, `"C:\Users\me\keys"`, "line 1: not valid TOML"},
 		{`"test.key"`, `"` + secret + `"`, "key file"},
 		{`key = "test.key"`, "", "key: a key file is needed"},

@@ -31,6 +31,11 @@ func serveCommand() *cobra.Command {
   to = 5432
   allow = ["alice", "bob"]  # the names of the keys that may use it, or "*"
 
+  [client.redis]
+  listen = 6380
+  to = "cache:7379"
+  key-name = "web-1"        # the key to dial with, or "*" for the first
+
 SIGHUP reads both files again, and changes nothing if either has an error.` + signalsHelp,
 		Example: `  nkx serve --config nkx.toml --check
   nkx serve --config nkx.toml`,
@@ -134,6 +139,9 @@ func specFromTable(table config.Table, dir string) (spec tunnel.Spec, err error)
 	// The one key file also holds the keys of the other tunnels.
 	if o.kind.Role() == conn.Server && !flags.Changed("allow") {
 		return spec, table.Fault("", errors.New(`allow: list the names of the keys that may use this tunnel, or write "*" for all`))
+	}
+	if o.kind.Role() == conn.Client && !flags.Changed("key-name") {
+		return spec, table.Fault("", errors.New(`key-name: name the key to dial with, or write "*" for the file's first`))
 	}
 	spec.Name = table.Name
 	return spec, nil

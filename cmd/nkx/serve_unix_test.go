@@ -79,6 +79,7 @@ func TestServeRunsAllFourKinds(t *testing.T) {
 		allow = ["a"]
 		[agent.far]
 		hub = %[2]q
+		key-name = "*"
 		to = %[3]q`, append(between, backend.addr)...))
 	f.logs("connected to the hub")
 	l := link{dial(t, filepath.Join(filepath.Dir(f.configFile), "in")), backend.accept()}
@@ -123,10 +124,11 @@ func TestServeReload(t *testing.T) {
 		"",
 		"[server.same]\nlisten =",
 		"log-format = 'json'\n" + serverTable("same", old.addr, both),
-		fmt.Sprintf("[client.a]\nlisten = %q\nto = %[2]q\n[client.taken]\nlisten = %[2]q\nto = %[3]q\n", fresh, old.addr, next.addr),
+		fmt.Sprintf("[server.a]\nallow = []\nlisten = %q\nto = %[2]q\n[server.taken]\nallow = []\nlisten = %[2]q\nto = %[3]q\n", fresh, old.addr, next.addr),
 	} {
 		assert.Contains(t, f.change(bad), "reload failed")
 	}
+	f.logs("reload failed.*address already in use")
 	assert.NoFileExists(t, fresh)
 	cut.check(t)
 	f.connect("gone", bob, old)
@@ -173,7 +175,7 @@ func TestChangingATunnelUnderLoadRefusesNobody(t *testing.T) {
 	go echo(backend)
 	serverEnd := serverTable("x", backend.addr, `"a"`)
 	server := serve(t, keys, serverEnd)
-	clientEnd := fmt.Sprintf("[client.x]\nlisten = 0\nto = %q\n", server.addrOf("server", "x"))
+	clientEnd := fmt.Sprintf("[client.x]\nkey-name = 'a'\nlisten = 0\nto = %q\n", server.addrOf("server", "x"))
 	client := serve(t, keys, clientEnd)
 	addr := client.addrOf("client", "x")
 	served, stop := load(t, func() error { return tryEcho(addr) })

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -45,7 +44,7 @@ func (o *tunnelOptions) define(f *pflag.FlagSet) {
 		f.StringSliceVar(&o.allow, "allow", []string{tunnel.AnyKey}, "accept only the keys with these `NAMES`")
 		f.StringSliceVar(&o.acceptProxy, "accept-proxy", nil, "take a PROXY header from these `RELAYS`: IP addresses, networks, or unix")
 	} else {
-		f.StringVar(&o.keyName, "key-name", "", "dial with the first key of this `NAME`, and not the file's first")
+		f.StringVar(&o.keyName, "key-name", tunnel.AnyKey, "dial with the first key of this `NAME`")
 		f.IntVar(&o.standby, "standby", 4, "channels to keep ready for new connections")
 	}
 	if o.kind.HasBackend() {
@@ -124,7 +123,7 @@ func addressFlag(name, text, dir string, parse func(string) (socket.Addr, error)
 func (o *tunnelOptions) keyNames() ([]string, error) {
 	flag, names := "allow", o.allow
 	if o.kind.Role() == conn.Client {
-		flag, names = "key-name", []string{cmp.Or(o.keyName, tunnel.AnyKey)}
+		flag, names = "key-name", []string{o.keyName}
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return name != tunnel.AnyKey && !authseed.ValidName(name) }) {
 		return nil, badFlag(flag, "%w", authseed.ErrInvalidName) // without the text, which may be a key

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -72,11 +73,7 @@ func Read(name string, kinds []string) (*File, error) {
 func parse(text []byte, kinds []string) (*File, error) {
 	var document map[string]any
 	if err := toml.NewDecoder(bytes.NewReader(text)).Decode(&document); err != nil {
-		fault := &Error{Err: errors.New("not valid TOML: " + strings.TrimPrefix(err.Error(), "toml: "))}
-		if e, ok := errors.AsType[*toml.DecodeError](err); ok {
-			fault.Line, _ = e.Position()
-		}
-		return nil, fault
+		return nil, syntaxError(text, err)
 	}
 
 	file, lines := new(File), findLines(text)
@@ -100,6 +97,19 @@ func parse(text []byte, kinds []string) (*File, error) {
 	}
 	slices.SortStableFunc(file.Tunnels, func(a, b Table) int { return cmp.Compare(a.line, b.line) })
 	return file, nil
+}
+
+func syntaxError(text []byte, err error) error {
+	cause, line, column := strings.TrimPrefix(err.Error(), "toml: "), 0, 0
+	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
+		// Of a curly quote or a no-break space, the library names only the first byte.
+		line, column = e.Position()
+		rest := bytes.SplitN(text, []byte("\n"), line)[line-1][column-1:]
+		if r, size := utf8.DecodeRune(rest); size > 1 {
+			cause = fmt.Sprintf("%#U cannot stand here; type plain quotes and spaces", r)
+		}
+	}
+	return &Error{line, errors.New("not valid TOML: " + cause)}
 }
 
 // Fault places err at the line of the named field, or else of the table.
