@@ -8,13 +8,9 @@ import (
 	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/neuralkx/neuralkx/internal/socket"
 )
-
-// waitInterval is how often Wait looks at the transport.
-const waitInterval = 200 * time.Millisecond
 
 // CloseWrite ends the stream in one direction, and the peer can still reply.
 //
@@ -25,6 +21,7 @@ const waitInterval = 200 * time.Millisecond
 func (c *Conn) CloseWrite() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	failedBefore := c.out.err != nil
 	if !c.closed {
 		c.endStream()
 		c.sendOwed()
@@ -39,35 +36,49 @@ func (c *Conn) CloseWrite() error {
 			return ErrCut
 		case c.in.hasReceipt:
 			return c.checkReceipt() // nobody is left to read the end
+		case !c.sending() && !failedBefore && c.isUnixPeerGone():
+			return nil // as a plain half-close does; the peer's reply and receipt can still be read
 		case !c.sending():
 			return c.out.err
-		case c.out.holder == nobody || c.out.deadline.passed(c): // the first, if a deadline of the transport's own has passed
+		case c.out.deadline.passed(c):
+			return os.ErrDeadlineExceeded
+		case c.out.holder == nobody: // the background has given up, at a deadline set on the transport itself
 			return os.ErrDeadlineExceeded
 		}
 		c.await(&c.out.deadline)
 	}
 }
 
+// isUnixPeerGone reports a write that failed at once because the peer has closed
+// its Unix socket. TCP accepts the first such write.
+func (c *Conn) isUnixPeerGone() bool {
+	_, unix := c.raw.(*net.UnixConn)
+	return unix && errors.Is(c.out.err, syscall.EPIPE)
+}
+
 // Close ends the stream as CloseWrite does, tells the peer how much was read,
 // and frees blocked calls with [net.ErrClosed]. It returns [ErrUnread] if the
 // peer is known to have closed without reading everything.
 //
-// Close does not wait for the peer. It waits only while the transport has no
+// Close does not wait for an answer. It waits only while the transport has no
 // room for its last records, for at most 4 seconds and within the write deadline.
 // Sending then goes on in the background, and the transport stays open until the
-// data is safe from a reset. A process that exits cuts that short; to know that
+// data is safe from a reset. A process that exits cuts that short, so Close
+// reports a bare socket that is still full after those 4 seconds. To know that
 // the data was read, call [Conn.Shutdown] instead.
 func (c *Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	backedUp := c.sending()
 	if err := c.beginClose(false); err != nil {
 		return err
 	}
-	if c.sending() && !c.released {
-		limit := deadline{at: min(c.age()+lingerTime, cmp.Or(c.out.deadline.at, century))}
-		defer limit.stopTimer()
-		for c.sending() && !c.released && !limit.passed(c) {
-			c.await(&limit)
+	// Whoever closes on a stalled Write wants to be rid of it, and has no clean end to lose.
+	if !backedUp || c.out.ending == whole {
+		limit := c.linger.begun + lingerTime
+		sent := c.awaitUntil(min(limit, cmp.Or(c.out.deadline.at, limit)), func() bool { return !c.sending() })
+		if !sent && c.age() >= limit && c.socket().Valid() {
+			return errStillSending
 		}
 	}
 	if c.in.hasReceipt {
@@ -75,6 +86,9 @@ func (c *Conn) Close() error {
 	}
 	return nil
 }
+
+var errStillSending = fmt.Errorf("neuralkx: the peer took no data for %v; the stream's end is sent only if this process lives on: %w",
+	lingerTime, os.ErrDeadlineExceeded)
 
 // Shutdown is Close, but then waits until the peer has closed too. It returns nil
 // only if the stream was whole and the peer's program has read every byte of it.
@@ -141,29 +155,31 @@ func (c *Conn) Wait(ctx context.Context) error {
 	defer context.AfterFunc(ctx, c.wake)()
 	c.heartbeats.watch(+1)
 	defer c.heartbeats.watch(-1)
-	var next deadline
-	defer next.stopTimer()
-	for starved := false; ; c.await(&next) {
-		if !c.closed && (next.at == 0 || next.passed(c)) {
-			next.at = c.age() + waitInterval
-			if starved = c.poll(); !starved {
-				c.lookForReset()
-			}
-		}
-		switch {
-		case c.closed:
+	for starvedPolls := 0; ; {
+		if c.closed {
 			return net.ErrClosed
-		case c.in.hasReceipt:
-			return c.checkReceipt()
-		case c.failure != nil:
-			return c.noReceipt()
-		case c.out.err != nil && (starved || !errors.Is(c.out.err, syscall.EPIPE)):
-			// After EPIPE the peer's system had sent all it had, so its receipt may be among the unread bytes.
-			return c.noReceipt()
-		case ctx.Err() != nil:
-			return ctx.Err()
+		}
+		if starvedPolls++; !c.poll() {
+			starvedPolls = 0
+			c.lookForReset()
+		}
+		over := func() bool { return c.closed || c.in.hasReceipt || c.failure != nil || ctx.Err() != nil }
+		// EPIPE follows the peer's last byte, so its receipt may be among those unread.
+		// It takes two polls to know that none are, since a relay's first finds nothing.
+		gone := c.out.err != nil && (starvedPolls > 1 || !errors.Is(c.out.err, syscall.EPIPE))
+		if gone || c.awaitUntil(c.age()+pollInterval, over) || c.released {
+			break
 		}
 	}
+	switch {
+	case c.closed:
+		return net.ErrClosed
+	case c.in.hasReceipt:
+		return c.checkReceipt()
+	case c.failure == nil && ctx.Err() != nil:
+		return ctx.Err()
+	}
+	return c.noReceipt()
 }
 
 // lookForReset notes an error of the socket that unread data is hiding.

@@ -80,6 +80,51 @@ func TestBytesThatAWriterRefusedAreNotReceipted(t *testing.T) {
 	assert.ErrorContains(t, wait(), "2 of 3 bytes")
 }
 
+func TestReceiptCountsBytesThatACopyIsHandingOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		taken := make(chan struct{})
+		go io.Copy(writerFunc(func(p []byte) (int, error) {
+			close(taken)
+			time.Sleep(time.Millisecond) // the consumer closes before this returns
+			return len(p), nil
+		}), server)
+		write(t, client, []byte("all"))
+		wait := shutdown(t, client)
+		<-taken
+		assert.NoError(t, errors.Join(server.Close(), wait()))
+	})
+}
+
+func TestAProgramThatOnlyWritesLearnsOfTheClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		go server.Close()
+		var err error
+		for begin := time.Now(); err == nil; time.Sleep(10 * time.Millisecond) {
+			require.Less(t, time.Since(begin), time.Second)
+			_, err = client.Write([]byte("anyone?"))
+		}
+		assert.ErrorIs(t, err, conn.ErrPeerClosed)
+		assert.ErrorIs(t, client.Close(), conn.ErrUnread)
+	})
+}
+
+func TestEndingAfterAUnixPeerHasExited(t *testing.T) {
+	for _, wrapped := range []bool{false, true} {
+		over := unixSocket
+		if wrapped {
+			over = withDeadlines(over, ignored)
+		}
+		client, server := connect(t, over)
+		require.NoError(t, errors.Join(server.Close(), server.NetConn().Close()))
+		if err := client.CloseWrite(); !wrapped {
+			assert.NoError(t, err)
+		}
+		assert.NoError(t, errors.Join(client.Wait(t.Context()), client.Shutdown(t.Context())))
+	}
+}
+
 func TestShutdownOutwaitsAnyPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, server := connect(t, pipe)
@@ -177,6 +222,20 @@ func TestOnlyAWholeStreamEndsCleanly(t *testing.T) {
 			w.Write(nil) // returns once the copy has written, and reads again
 			return 4
 		}, false},
+		"panicking source": {func(t *testing.T, c *conn.Conn) int64 {
+			assert.Panics(t, func() {
+				c.ReadFrom(io.MultiReader(strings.NewReader("half"), readerFunc(func([]byte) (int, error) { panic(failure) })))
+			})
+			return 4
+		}, false},
+		"a copy that is taken up again": {func(t *testing.T, c *conn.Conn) int64 {
+			source := iotest.TimeoutReader(strings.NewReader("all"))
+			n, err := io.Copy(c, source)
+			require.Error(t, err)
+			_, err = io.Copy(c, source)
+			require.NoError(t, err)
+			return n
+		}, true},
 		"failure, then an empty write": {func(t *testing.T, c *conn.Conn) int64 {
 			n, _ := io.Copy(c, failing())
 			write(t, c, nil)
@@ -259,7 +318,7 @@ func TestCloseFreesAWrite(t *testing.T) {
 			assert.ErrorIs(t, second(), net.ErrClosed)
 			assert.Equal(t, c.after, time.Since(begin))
 			assert.NoError(t, waitClose())
-			assert.LessOrEqual(t, time.Since(begin), 4*time.Second)
+			assert.Equal(t, c.after, time.Since(begin), "Close waits for no room on a stalled stream")
 			_, err := io.ReadAll(server)
 			assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
 			server.Close()
@@ -405,6 +464,9 @@ func TestLastingTimeoutsAreFinalErrors(t *testing.T) {
 	client, _ := connect(t, insideTLS)
 	require.NoError(t, client.SetWriteDeadline(time.Now().Add(time.Second)))
 	_, err := client.Write(make([]byte, 8<<20))
+	requireTimeout(t, err)
+	require.NoError(t, client.SetWriteDeadline(time.Time{}))
+	_, err = client.Write([]byte("x"))
 	requireFinal(t, client, err)
 }
 

@@ -37,7 +37,7 @@ type Conn struct {
 
 	// mu guards the rest, but for the fields of in and out that their turns guard.
 	// Unexported methods need it unless they say otherwise. It is never held
-	// while the transport may block: all waiting is on changed.
+	// while the transport reads, writes or closes: all waiting is on changed.
 	mu            sync.Mutex
 	changed       sync.Cond
 	in            inbound
@@ -46,7 +46,7 @@ type Conn struct {
 	closed        bool    // the program has called Close, Shutdown or Abort
 	released      bool    // the transport is closed, or about to be
 	disclaimed    bool    // the Receipt is to count nothing
-	handshakeTime float32 // in seconds, which fits the padding here; it never changes
+	handshakeTime float32 // in seconds; it never changes
 	failure       error   // what ended both directions, if anything did
 	linger        *linger // from Close or Shutdown on
 }

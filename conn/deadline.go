@@ -32,7 +32,10 @@ func (d *deadline) set(c *Conn, t time.Time) {
 	if d.at = 0; !t.IsZero() {
 		// By way of now, since t may be on the wall clock, which can be set.
 		now := time.Now()
-		d.at = cmp.Or(now.Sub(c.start)+min(max(t.Sub(now), 0), century), -1)
+		left := min(max(t.Sub(now), 0), century)
+		if d.at = now.Sub(c.start) + left; d.at == 0 {
+			d.at = -1 // passed just as well, and not taken for none
+		}
 	}
 	d.known = true
 	d.changes++
@@ -67,13 +70,25 @@ func (c *Conn) await(d *deadline) {
 	c.changed.Wait()
 }
 
+// awaitUntil waits until done reports true, which it returns, or until c has the
+// given age or has let go of its transport.
+func (c *Conn) awaitUntil(age time.Duration, done func() bool) bool {
+	limit := deadline{at: age}
+	defer limit.stopTimer()
+	for !done() && !c.released && !limit.passed(c) {
+		c.await(&limit)
+	}
+	return done()
+}
+
 // recoverable reports whether a call of the transport, begun at the given age,
-// has met a timeout after which it still works. Some transports repeat a timeout
-// for ever; suspect says that the call moved no byte, and that no deadline is
-// known to have passed during it.
+// has met a timeout after which it still works. Some transports, such as a
+// tls.Conn, repeat a timeout for ever. The caller sets suspect if the call moved no
+// byte and no deadline of ours passed during it. Until the program has set one,
+// the cause may be a deadline that it set on the transport itself.
 func (c *Conn) recoverable(d *deadline, err error, begun time.Duration, suspect bool) bool {
 	timeout := err != nil && isDeadline(err)
-	if timeout && suspect && (d.known || c.closed) && c.age()-begun < instant {
+	if timeout && suspect && (d.known || c.closed || !isTemporary(err)) && c.age()-begun < instant {
 		d.falseTimeouts++
 	} else {
 		d.falseTimeouts = 0

@@ -66,15 +66,19 @@ var (
 var errPeerCut = fmt.Errorf("neuralkx: the peer cut its stream: %w", io.ErrUnexpectedEOF)
 
 // isDeadline reports whether err is a passed deadline, after which a transport
-// still works. Two other errors call themselves timeouts: that of a peer whom
-// TCP has given up on, and that of a tls.Conn which one has broken for good.
+// should still work. A peer that TCP has given up on also gives a timeout, but
+// is gone.
 func isDeadline(err error) bool {
+	e, ok := errors.AsType[net.Error](err)
+	return ok && e.Timeout() && !errors.Is(err, syscall.ETIMEDOUT)
+}
+
+func isTemporary(err error) bool {
 	e, ok := errors.AsType[interface {
 		error
-		Timeout() bool
 		Temporary() bool
 	}](err)
-	return ok && e.Timeout() && e.Temporary() && !errors.Is(err, syscall.ETIMEDOUT)
+	return ok && e.Temporary()
 }
 
 // opError wraps a final error, with the addresses. The result is no timeout even

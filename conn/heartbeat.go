@@ -81,7 +81,8 @@ func (h *heartbeats) judge(late bool) time.Duration {
 	h.read = false
 
 	// A program that only writes still needs the peer's heartbeats and renewals
-	// taken in. After the end of the stream it cannot read, so a Write counts.
+	// taken in. Once the peer's stream has ended, no Read waits any more, so a
+	// blocked Write then counts as waiting for the peer.
 	if !c.closed && c.poll() {
 		waiting = waiting || h.watchers > 0 || c.in.ending != flowing && c.out.holder == program
 	}
@@ -97,10 +98,10 @@ func (h *heartbeats) judge(late bool) time.Duration {
 	switch {
 	case left > 0:
 		return left
-	case !late:
+	case late: // this process was held up, and its reader may not yet have seen what came
+	default:
 		c.fail(c.opError("read", io.ErrUnexpectedEOF, fmt.Errorf("%w for %v", ErrSilent, silentIntervals*h.peer)))
 	}
-	// This process was held up, and its reader may not yet have seen what came.
 	return h.peer
 }
 

@@ -15,6 +15,10 @@ const (
 	// stallTime is how long it waits for any progress while that is not known.
 	stallTime = 5 * time.Minute
 
+	// handOverTime is how long Close waits for a WriteTo to learn whether its
+	// writer has taken the last bytes. That writer's consumer may be who closes.
+	handOverTime = 100 * time.Millisecond
+
 	// lingerInterval is how often it asks the system what is undelivered.
 	lingerInterval = time.Second
 )
@@ -33,32 +37,22 @@ type linger struct {
 	timer       *time.Timer   // unless the linger was over at once
 }
 
-// beginClose does what Close and Shutdown have in common. It does not wait.
+// beginClose does what Close and Shutdown have in common.
 func (c *Conn) beginClose(awaited bool) error {
 	if c.closed {
 		return net.ErrClosed
 	}
-	now := c.age()
-	c.closed, c.linger = true, &linger{awaited: awaited, begun: now, progressed: now}
+	c.closed = true
 	c.endStream()
-	c.out.due |= receiptDue
+	c.interrupt()
+	c.awaitUntil(c.age()+handOverTime, func() bool { return c.in.handingOver == 0 })
+
+	now := c.age()
+	c.linger = &linger{awaited: awaited, begun: now, progressed: now}
 	if !c.disclaimed {
 		c.linger.read = c.in.count
 	}
-	c.changed.Broadcast()
-	if c.released {
-		return nil
-	}
-
-	// Calls that wait on c.changed are now free. Those inside the transport need
-	// a deadline, and if it has none, only closing it frees a Write.
-	if c.in.holder == program && c.socket().Valid() {
-		_ = c.raw.SetReadDeadline(longAgo)
-	}
-	if c.out.holder == program && c.raw.SetWriteDeadline(longAgo) != nil {
-		c.fail(net.ErrClosed)
-		return nil
-	}
+	c.out.due |= receiptDue
 	c.sendOwed()
 
 	// The process may exit as soon as Close returns, and an End of the peer that
@@ -72,6 +66,18 @@ func (c *Conn) beginClose(awaited bool) error {
 		go c.drain()
 	}
 	return nil
+}
+
+// interrupt frees the program's calls. Those inside the transport need a deadline,
+// and if it has none, only closing it frees a Write.
+func (c *Conn) interrupt() {
+	c.changed.Broadcast()
+	if c.in.holder == program && c.socket().Valid() {
+		_ = c.raw.SetReadDeadline(longAgo) // fails only if the socket is closed
+	}
+	if c.out.holder == program && c.raw.SetWriteDeadline(longAgo) != nil {
+		c.fail(net.ErrClosed)
+	}
 }
 
 // drain reads until the peer has closed, and drops its data. It takes c.mu itself.
@@ -136,7 +142,9 @@ func (c *Conn) checkLinger() {
 	case c.out.err != nil && (overdue || !l.awaited): // Shutdown gives a receipt that has come time to be read
 		c.release(abort)
 	case l.awaited:
-	case (overdue || l.dataCame) && c.delivered():
+	case (l.dataCame || overdue && c.heartbeats == nil) && c.delivered():
+		// With heartbeats the peer is sure to send again. What acknowledged our data
+		// may be a proxy, which would drop the rest of it at the reset.
 		c.release(net.Conn.Close)
 	case now-l.progressed >= stallTime:
 		c.release(abort)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -110,25 +111,51 @@ func TestLingerOnSockets(t *testing.T) {
 	})
 	run("a full Unix socket", func(t *testing.T) {
 		client, server := connect(t, unixSocket)
-		written := 0
-		for err := error(nil); err == nil; { // fills it to the last byte, beneath the Conn's own buffer
-			require.NoError(t, client.SetWriteDeadline(time.Now().Add(time.Second)))
-			var n int
-			n, err = client.Write([]byte{1})
-			written += n
-		}
-		require.NoError(t, client.SetWriteDeadline(time.Time{}))
-		wait := soon(func() error {
-			_, err := client.Write(nil)
-			return errors.Join(err, client.Close())
-		})
-		n, err := io.Copy(io.Discard, readerFunc(func(p []byte) (int, error) {
-			time.Sleep(5 * time.Second / time.Duration(written))
-			return server.Read(p[:1])
-		}))
-		assert.NoError(t, errors.Join(err, wait(), server.Close()))
-		assert.EqualValues(t, written, n)
+		written := fill(t, client)
+		assert.ErrorIs(t, client.Close(), os.ErrDeadlineExceeded, "a process that exited now would cut the stream")
+		got, err := io.ReadAll(server)
+		assert.NoError(t, errors.Join(err, server.Close()))
+		assert.Len(t, got, written)
 	})
+	run("heartbeats behind a proxy", func(t *testing.T) {
+		client, server := renewing(t, viaProxy, 0, time.Second/2)
+		sendAndClose(t, client, random(1<<20))
+		time.Sleep(8 * time.Second)
+		got, err := io.ReadAll(server)
+		assert.NoError(t, err)
+		assert.Len(t, got, 1<<20)
+	})
+}
+
+// fill writes until a Unix socket has no room for one more record, and leaves
+// nothing owed. Such a socket takes a short write whole or not at all.
+func fill(t *testing.T, c *conn.Conn) (written int) {
+	probe, peer := unixSocket(t)
+	defer peer.Close()
+	for err := error(nil); err == nil; written++ {
+		require.NoError(t, probe.SetWriteDeadline(time.Now().Add(time.Second)))
+		_, err = probe.Write(make([]byte, 21))
+	}
+	for range written - 1 {
+		write(t, c, []byte{1})
+	}
+	return written - 1
+}
+
+// viaProxy acknowledges data before the peer has it, and drops it at a reset.
+func viaProxy(t testing.TB) (client, server net.Conn) {
+	client, near := loopback.Pair(t)
+	far, server := loopback.Pair(t)
+	pass := func(dst, src net.Conn) {
+		if _, err := io.Copy(writerFunc(dst.Write), readerFunc(src.Read)); err != nil {
+			near.Close()
+			far.Close()
+		}
+		dst.(*net.TCPConn).CloseWrite()
+	}
+	go pass(near, far)
+	go pass(far, near)
+	return client, server
 }
 
 func TestLargeReplyThenClose(t *testing.T) {

@@ -142,11 +142,7 @@ func (l *listener) serve() {
 
 // isShortage reports whether accepting failed for a reason that will pass.
 func isShortage(err error) bool {
-	e, ok := errors.AsType[interface {
-		error
-		Temporary() bool
-	}](err)
-	return ok && e.Temporary() && !isDeadline(err) ||
+	return isTemporary(err) && !isDeadline(err) ||
 		errors.Is(err, syscall.ENOBUFS) || errors.Is(err, syscall.ENOMEM)
 }
 

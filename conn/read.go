@@ -25,44 +25,48 @@ func (c *Conn) Read(p []byte) (n int, err error) {
 // loop, it holds no large buffer while it waits, and a byte counts as read only
 // once w has taken it.
 func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
+	finished := false
 	if dst, ok := w.(copyTarget); ok {
 		dst.beginCopy()
-		defer func() { dst.endCopy(err) }()
+		defer func() { dst.endCopy(finished) }()
 	}
 	for {
-		buf, n, err := c.readBorrowed()
-		if n > 0 {
-			var written int
-			written, err = w.Write(buf.Bytes[:n])
-			if total += int64(written); err == nil && written < n {
-				err = io.ErrShortWrite
-			}
-			c.mu.Lock()
-			c.in.count += uint64(written)
-			c.mu.Unlock()
-		}
-		buf.Return()
-		if n == 0 && err == io.EOF {
-			return total, nil
-		} else if err != nil {
+		n, atEnd, err := c.handOver(w)
+		if total += int64(n); atEnd || err != nil {
+			finished = atEnd
 			return total, err
 		}
 	}
 }
 
-// readBorrowed reads into a buffer that it borrows once data has come. It takes
-// c.mu itself.
-func (c *Conn) readBorrowed() (buf *record.Buffer, n int, err error) {
+// handOver waits for data, and gives it to w in a buffer that it borrows only
+// then. It takes c.mu itself.
+func (c *Conn) handOver(w io.Writer) (written int, atEnd bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n, err = c.readWith(func() (int, error) {
+	var buf *record.Buffer
+	defer func() { buf.Return() }()
+	n, err := c.readWith(func() (int, error) {
 		if err := c.receiveUntilData(record.Wait); err != nil {
 			return 0, err
 		}
-		buf = record.Borrow(min(len(c.in.frames.Buffered()), record.MaxBatch))
+		buf = record.Borrow(len(c.in.frames.Buffered()))
 		return c.readData(buf.Bytes)
 	})
-	return buf, n, err
+	if err == io.EOF {
+		return 0, true, nil
+	} else if err != nil {
+		return 0, false, err
+	}
+
+	c.in.handingOver++
+	defer func() {
+		c.in.handingOver--
+		c.in.count += uint64(written)
+		c.changed.Broadcast()
+	}()
+	c.unlocked(func() { written, err = writeAll(w, buf.Bytes[:n]) })
+	return written, false, err
 }
 
 // readWith takes the reading turn for the program, and runs read without c.mu.
@@ -71,6 +75,7 @@ func (c *Conn) readWith(read func() (int, error)) (n int, err error) {
 		return 0, err
 	}
 	defer c.endTurn(&c.in.turn)
+	c.in.unattended = false
 	c.heartbeats.beginRead()
 	c.unlocked(func() { n, err = read() })
 	c.heartbeats.endRead(n)

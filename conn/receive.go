@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/neuralkx/neuralkx/internal/record"
 )
@@ -37,35 +38,42 @@ type inbound struct {
 	hasReceipt bool
 	receipt    uint64 // bytes that the peer's program has read
 
-	count uint64 // bytes that our program has read; guarded by Conn.mu
+	// Conn.mu guards these.
+	count       uint64 // bytes that our program has read
+	handingOver int32  // calls of WriteTo whose writer has bytes that count still lacks
+	unattended  bool   // no Read has run since Write last thought of polling
 }
 
 // peerClosed reports whether the peer's last record has come.
 func (in *inbound) peerClosed() bool { return in.hasReceipt && in.ending != flowing }
 
-var streamRules = record.Rules{
-	{Type: record.Data, Least: record.TagBytes, Most: record.TagBytes + record.MaxData},
-	{Type: record.End, Least: record.TagBytes, Most: record.TagBytes},
-	{Type: record.Control, Least: record.TagBytes + 1, Most: record.TagBytes + record.MaxControl},
-}
+var (
+	dataRule    = record.Rule{Type: record.Data, Least: record.TagBytes, Most: record.TagBytes + record.MaxData}
+	endRule     = record.Rule{Type: record.End, Least: record.TagBytes, Most: record.TagBytes}
+	controlRule = record.Rule{Type: record.Control, Least: record.TagBytes + 1, Most: record.TagBytes + record.MaxControl}
+
+	whileFlowing = record.Rules{dataRule, endRule, controlRule}
+	afterReceipt = record.Rules{endRule, controlRule}
+	afterEnding  = record.Rules{controlRule}
+)
 
 // rules gives the frames that may come next.
 func (in *inbound) rules() record.Rules {
 	switch {
 	case in.ending != flowing:
-		return streamRules[2:]
+		return afterEnding
 	case in.hasReceipt:
-		return streamRules[1:]
+		return afterReceipt
 	}
-	return streamRules
+	return whileFlowing
 }
 
 // receiveUntilData handles records until data is first in hand, and only then
 // returns nil. All reading comes through here. It needs the reading turn, and
 // not c.mu.
 //
-// It returns io.EOF once the peer has closed. A call of the program waits no
-// longer than for the end of the stream, and then gets record.ErrNotYet.
+// It returns io.EOF once the peer has closed. After the peer's End or Cut, a call
+// of the program handles only what is in hand, and then gets record.ErrNotYet.
 func (c *Conn) receiveUntilData(effort record.Effort) error {
 	in := &c.in
 	for in.opened == 0 {
@@ -207,6 +215,10 @@ func (c *Conn) stopReceiving(err error) error {
 	c.fail(err)
 	return err
 }
+
+// pollInterval is how often Wait, and a program that only writes, look for the
+// peer's records.
+const pollInterval = 200 * time.Millisecond
 
 // poll handles the records that have come, as far as the first with data, if
 // nobody else is reading. It reports whether it found nothing left to read.

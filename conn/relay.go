@@ -8,7 +8,8 @@ import (
 	"github.com/neuralkx/neuralkx/internal/record"
 )
 
-// errLeft ends the wait for a read that goes on, when the Conn is closed.
+// errLeft frees a caller of the relay when the Conn is closed. The transport's own
+// Read may still be running.
 var errLeft = errors.New("neuralkx: the read was left")
 
 type relayState uint8

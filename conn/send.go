@@ -40,7 +40,8 @@ type outbound struct {
 	// Conn.mu guards these.
 	count    uint64 // bytes of data sealed
 	underWay int32  // Writes, and copies into the Conn
-	short    bool   // one of those has failed, and no Write has succeeded since
+	pollSlot uint8  // the age, in pollIntervals and wrapped, at which Write last thought of polling
+	short    bool   // one of those has failed, and none has succeeded since
 	ending   ending
 	due      notices
 	err      error // final, from the transport
@@ -107,7 +108,7 @@ func (c *Conn) sendInBackground() {
 		if len(c.out.unsent) < owed {
 			c.linger.progress(c)
 		} else if err != nil && !d.known && !c.closed {
-			break // the deadline was set on the transport itself, and we could not restore it
+			break // a deadline set on the transport itself has passed; not knowing it, we could not put it back after lifting it
 		}
 	}
 	if d.known && !c.closed && !c.released {
@@ -130,8 +131,8 @@ func writeAll(w io.Writer, p []byte) (int, error) {
 	return n, err
 }
 
-// flush sends data, for a Write; or with none, what is owed. It needs the
-// writing turn, and no data may come while anything is owed.
+// flush is a Write's way to the transport, and needs the writing turn. It is first
+// called with no data, to send what is owed, and only after that with any.
 func (c *Conn) flush(data []byte) error {
 	if len(data) > 0 {
 		c.out.count += uint64(len(data))

@@ -7,8 +7,8 @@ type holder uint8
 
 const (
 	nobody     holder = iota
-	program           // a call of the program, which its deadline and Close interrupt
-	background        // the Conn itself, which neither interrupts
+	program           // a call of the program, for which its deadline and Close hold
+	background        // the Conn itself, for which neither does
 )
 
 // A turn is the lock of one direction, and is held during I/O. Unlike a mutex,

@@ -18,6 +18,7 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.out.underWay++
+	c.pollIfUnattended()
 	n, err = c.write(p)
 	c.out.underWay--
 	if err == nil || len(p) > 0 {
@@ -25,6 +26,17 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	}
 	c.sendOwed()
 	return n, err
+}
+
+// pollIfUnattended lets a program that only writes learn that its peer has closed.
+// No reset may tell it, since a peer that lingers drops what comes.
+func (c *Conn) pollIfUnattended() {
+	if slot := uint8(c.age() / pollInterval); slot != c.out.pollSlot && !c.closed {
+		if c.out.pollSlot = slot; c.in.unattended {
+			c.poll()
+		}
+		c.in.unattended = true
+	}
 }
 
 func (c *Conn) write(p []byte) (n int, err error) {
@@ -74,10 +86,11 @@ const (
 
 // ReadFrom writes what it reads from r, until r's end. It uses a large buffer
 // only while r keeps filling it. The stream is not whole while it runs, nor
-// after it has failed.
+// after it has failed. Note that io.Copy passes ReadFrom by if r has a WriteTo.
 func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
+	finished := false // and stays so if r panics
 	c.beginCopy()
-	defer func() { c.endCopy(err) }()
+	defer func() { c.endCopy(finished) }()
 	for size := waitingCopyBytes; ; {
 		buf := record.Borrow(size)
 		n, err := r.Read(buf.Bytes[:size])
@@ -90,7 +103,7 @@ func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 			}
 		}
 		buf.Return()
-		if err == io.EOF {
+		if finished = err == io.EOF; finished {
 			return total, nil
 		} else if err != nil {
 			return total, err
@@ -108,7 +121,7 @@ func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 // Both methods take Conn.mu themselves.
 type copyTarget interface {
 	beginCopy()
-	endCopy(err error)
+	endCopy(finished bool)
 }
 
 func (c *Conn) beginCopy() {
@@ -117,9 +130,9 @@ func (c *Conn) beginCopy() {
 	c.out.underWay++
 }
 
-func (c *Conn) endCopy(err error) {
+func (c *Conn) endCopy(finished bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.out.underWay--
-	c.out.short = c.out.short || err != nil
+	c.out.short = !finished
 }

@@ -107,6 +107,23 @@ func TestTimeoutOfTheTransportsOwn(t *testing.T) {
 	assert.NoError(t, err)
 }
 
+// A lastingLooking timeout does not call itself temporary, as that of a multiplexer may not.
+type lastingLooking struct{ error }
+
+func (lastingLooking) Timeout() bool   { return true }
+func (lastingLooking) Temporary() bool { return false }
+
+func TestATimeoutNeedNotCallItselfTemporary(t *testing.T) {
+	r := record(t)
+	r.rawServer.w = writerFunc(func([]byte) (int, error) {
+		r.rawServer.w = io.Discard
+		return 0, lastingLooking{errors.New("deadline reached")}
+	})
+	_, err := r.server.Write([]byte("x"))
+	requireTimeout(t, err)
+	write(t, r.server, []byte("y"))
+}
+
 func TestNothingIsSealedPastTheDeadline(t *testing.T) {
 	client, server := connect(t, loopback.Pair)
 	require.NoError(t, client.SetWriteDeadline(past))

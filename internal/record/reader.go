@@ -55,7 +55,7 @@ type Reader struct {
 	expected int    // size of the last frame, which the next is likely to have too
 
 	attempt func(fd uintptr) (done bool) // Reader.readSocket, made once so that reading does not allocate
-	err     error                        // of that attempt
+	failure *error                       // of that attempt, if it failed; a pointer keeps every connection smaller
 }
 
 // Init starts r on a copy of early, and then src. It must not move afterwards.
@@ -150,9 +150,9 @@ func (r *Reader) read(n int, effort Effort) (err error) {
 		if err := r.Socket.Read(r.attempt); err != nil {
 			return err
 		}
-		return r.err
+		return r.takeFailure()
 	default:
-		if err = cmp.Or(r.Socket.Control(func(fd uintptr) { r.attempt(fd) }), r.err); err == nil && len(r.unread) == had {
+		if err = cmp.Or(r.Socket.Control(func(fd uintptr) { r.attempt(fd) }), r.takeFailure()); err == nil && len(r.unread) == had {
 			return ErrNotYet
 		}
 		return err
@@ -163,14 +163,24 @@ func (r *Reader) read(n int, effort Effort) (err error) {
 
 // readSocket borrows a buffer for one read, and keeps it only if that holds bytes.
 func (r *Reader) readSocket(fd uintptr) (done bool) {
-	had, got := len(r.unread), 0
+	had := len(r.unread)
 	if had == 0 {
 		r.reserve(max(r.expected, 1))
 	}
-	got, r.err = socket.Read(fd, r.unread[had:cap(r.unread)])
+	got, err := socket.Read(fd, r.unread[had:cap(r.unread)])
+	if err != nil {
+		r.failure = new(err)
+	}
 	r.unread = r.unread[:had+got]
 	r.Discard(0)
-	return got > 0 || r.err != nil
+	return got > 0 || err != nil
+}
+
+func (r *Reader) takeFailure() (err error) {
+	if r.failure != nil {
+		err, r.failure = *r.failure, nil
+	}
+	return err
 }
 
 // reserve makes room for n bytes, counting those in hand.
