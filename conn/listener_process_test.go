@@ -314,17 +314,28 @@ func TestStuckHellosLeaveDescriptorsToOtherKeys(t *testing.T) {
 
 // At full size, clients and server have their default timeouts.
 func TestLoadBurst(t *testing.T) {
-	for _, silent := range []int{0, scale(100, 3000)} {
-		for _, rtt := range []time.Duration{0, roundTrip} {
-			t.Run(fmt.Sprintf("silent=%d/rtt=%v", silent, rtt), func(t *testing.T) {
-				timeout := scale(2*patience, 0)
-				p := startServer(t, serverPlan{Timeout: timeout}, key)
-				p.besiege(silent, silence)
-				cfg := &conn.Config{Keys: []authseed.Key{key}, HandshakeTimeout: timeout, DisableResumption: true}
-				waits := p.serve(crowd{scale(100, 9000), rtt, cfg, true})
-				t.Logf("%d clients: the median waited %v, the last %v; %+v", len(waits), waits[len(waits)/2], waits[len(waits)-1], p.report())
-			})
-		}
+	many, some, far := scale(100, 9000), scale(100, 3000), scale(20*time.Millisecond, roundTrip)
+	for _, c := range []struct {
+		clients, silent int
+		rtt             time.Duration
+		descriptors     uint16
+		stay            bool
+	}{
+		{many, 0, 0, 0, true},
+		{many, 0, far, 0, true},
+		{many, some, 0, 0, true},
+		{many, some, far, 0, true},
+		{many, some, 0, scale[uint16](256, 10_240), true}, // the silent must give way
+		{some, 0, 0, scale[uint16](128, 1024), false},     // most must wait in the backlog
+	} {
+		t.Run(fmt.Sprintf("silent=%d,rtt=%v,descriptors=%d", c.silent, c.rtt, c.descriptors), func(t *testing.T) {
+			timeout := scale(2*patience, 0)
+			p := startServer(t, serverPlan{Descriptors: c.descriptors, Timeout: timeout}, key)
+			p.besiege(c.silent, silence)
+			cfg := &conn.Config{Keys: []authseed.Key{key}, HandshakeTimeout: timeout, DisableResumption: true}
+			waits := p.serve(crowd{c.clients, c.rtt, cfg, c.stay})
+			t.Logf("%d clients: the median waited %v, the last %v; %+v", len(waits), waits[len(waits)/2], waits[len(waits)-1], p.report())
+		})
 	}
 }
 
