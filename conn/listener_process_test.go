@@ -211,28 +211,53 @@ type crowd struct {
 	stay    bool // connected until all are
 }
 
-// serve requires that the server's program greets every client, and returns how
-// long each waited for that, in order.
-func (p *serverProcess) serve(c crowd) []time.Duration {
-	waits, errs, open := make([]time.Duration, c.clients), make([]error, c.clients), make([]*conn.Conn, c.clients)
+// visit dials, and waits for the greeting. It reports whether this machine was so
+// busy that the hello may have missed the second that a listener allows for it.
+func (p *serverProcess) visit(addr string, c crowd) (_ *conn.Conn, late bool, err error) {
+	const punctual = 900 * time.Millisecond
+	var inTime atomic.Bool
+	begin := time.Now()
 	dialer := conn.Dialer{Config: c.cfg, NetDial: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		raw, err := new(net.Dialer).DialContext(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}
-		return link.Delay(raw, c.rtt), nil
+		timed := tapped(raw)
+		timed.w = writerFunc(func(b []byte) (int, error) {
+			n, err := raw.Write(b)
+			if time.Since(begin) < punctual {
+				inTime.Store(true)
+			}
+			return n, err
+		})
+		return link.Delay(timed, c.rtt), nil
 	}}
+	client, err := dialer.DialContext(p.ctx, "tcp", addr)
+	if err == nil {
+		client.SetReadDeadline(time.Now().Add(2 * patience))
+		if _, err = io.ReadFull(client, make([]byte, 1)); err == nil {
+			return client.(*conn.Conn), false, nil
+		}
+		client.(*conn.Conn).Abort()
+	}
+	return nil, !inTime.Load() && time.Since(begin) >= punctual, err
+}
+
+// serve requires that the server's program greets every client, and returns how
+// long each waited for that, in order. Except at full size, a client that was
+// dropped after a late hello may try again.
+func (p *serverProcess) serve(c crowd) []time.Duration {
+	waits, errs, open := make([]time.Duration, c.clients), make([]error, c.clients), make([]*conn.Conn, c.clients)
 	var wg sync.WaitGroup
 	begin := time.Now()
 	for i := range c.clients {
 		wg.Go(func() {
-			client, err := dialer.DialContext(p.ctx, "tcp", p.addrs[i%len(p.addrs)])
-			if errs[i] = err; err != nil {
-				return
+			for retry := true; retry; {
+				var late bool
+				open[i], late, errs[i] = p.visit(p.addrs[i%len(p.addrs)], c)
+				retry = errs[i] != nil && late && scale(true, false) && p.ctx.Err() == nil
 			}
-			client.SetReadDeadline(time.Now().Add(2 * patience))
-			_, errs[i] = io.ReadFull(client, make([]byte, 1))
-			if waits[i], open[i] = time.Since(begin).Round(time.Millisecond), client.(*conn.Conn); !c.stay {
+			if waits[i] = time.Since(begin).Round(time.Millisecond); open[i] != nil && !c.stay {
 				open[i].Abort()
 			}
 		})
@@ -286,7 +311,7 @@ func TestStrangersLeaveTheDescriptorsThatClientsNeed(t *testing.T) {
 func TestABurstBeyondTheDescriptorsWaits(t *testing.T) {
 	p := startServer(t, serverPlan{Descriptors: 256, Timeout: time.Hour}, key)
 	p.serve(crowd{600, 100 * time.Millisecond, patientConfig(key), false})
-	assert.Zero(t, p.report().Evicted)
+	assert.Zero(t, p.report().Shortages)
 }
 
 func TestStuckHellosLeaveDescriptorsToOtherKeys(t *testing.T) {

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -42,7 +43,7 @@ type visitor struct {
 	turn       chan struct{} // closed when a queued visitor gets a place
 	frames     int           // received so far
 
-	// The client's clock runs only while we wait for the client.
+	// How long we have waited for the client; see lobby_clock.go.
 	timer     *time.Timer
 	awaited   bool
 	awaitedAt time.Time
@@ -76,8 +77,8 @@ func (v *visitor) handshake(cfg *Config) (*Conn, error) {
 	}
 	result, early, err := m.Run(v, transport)
 	if err != nil {
-		if v.Err() != nil {
-			err = context.Cause(v)
+		if cause := context.Cause(v); errors.Is(err, cause) {
+			err = cause // without "context canceled": the program cancelled nothing
 		}
 		return nil, err
 	}

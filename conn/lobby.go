@@ -11,8 +11,8 @@ import (
 	"github.com/neuralkx/neuralkx/kdf"
 )
 
-// patrolInterval is how often a lobby with visitors looks for those that have become
-// evictable, for descriptors that the process has taken, and at its processors.
+// patrolInterval is how often a lobby with visitors checks whether the processors
+// are busy, counts the descriptors, and looks for visitors that can be evicted.
 const patrolInterval = 50 * time.Millisecond
 
 // A stage is how far a visitor has come.
