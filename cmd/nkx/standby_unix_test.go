@@ -51,6 +51,24 @@ func TestStandbyNeedsNoNewConnection(t *testing.T) {
 	p.client.shows(standbyChannels, 4)
 }
 
+func TestStandbyCarriesEmptyStreams(t *testing.T) {
+	t.Parallel()
+	p, _ := newRoutedPair(t, time.Hour)
+	p.connect()
+	for _, request := range []string{"", "request"} {
+		p.client.shows(standbyChannels, 4)
+		user := dial(t, p.client.addr())
+		send(t, user, request)
+		require.NoError(t, user.CloseWrite())
+		backend := p.backend.accept()
+		expectEnd(t, backend, request)
+		backend.Close()
+		expectEnd(t, user, "")
+	}
+	await(t, &p.client.log, "connection closed", 2)
+	await(t, &p.server.log, "connection closed", 2)
+}
+
 func TestNoStandbysForAServerThatDoesNotKnowThem(t *testing.T) {
 	t.Parallel()
 	key, file := newKey(t)

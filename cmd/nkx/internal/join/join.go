@@ -9,6 +9,8 @@ package join
 import (
 	"context"
 	"errors"
+	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,9 +34,7 @@ type Join struct {
 	// is never a reason to give up.
 	Terminus bool
 
-	// Ready, if not nil, gives the result of a read of Channel that is still
-	// under way. The join reads only after it.
-	Ready <-chan error
+	Prelude
 
 	// SentCounter and ReceivedCounter, if not nil, follow Sent and Received.
 	SentCounter, ReceivedCounter Counter
@@ -57,6 +57,16 @@ type Join struct {
 	receivedAtTick int64
 	trouble        time.Time // since when nothing has moved, once there is cause to give up
 	moved          int64     // the bytes that had moved by then
+}
+
+// A Prelude is what the two ends say to each other before the data.
+type Prelude struct {
+	// Preface is sent before the first input, in the same write. With no input,
+	// it is never sent.
+	Preface []byte
+	// Heard, if not nil, gives the result of reading the peer's preface, which is
+	// still under way. The join reads only after it.
+	Heard <-chan error
 }
 
 // A direction is the state of one of the two copies.
@@ -115,10 +125,10 @@ func (j *Join) send() {
 
 func (j *Join) receive() {
 	var err error
-	if j.Ready != nil {
-		err = <-j.Ready
+	if j.Heard != nil {
+		err = <-j.Heard
 	}
-	if err == nil {
+	if err == nil || err == io.EOF {
 		_, err = j.Channel.WriteTo(downward{j})
 	}
 	j.mu.Lock()
@@ -144,9 +154,13 @@ type upward struct{ *Join }
 func (j upward) Write(p []byte) (int, error) {
 	count(&j.sent, j.SentCounter, len(p)) // first, so that input which the peer refuses is not overlooked
 	j.beginWrite(&j.up)
+	extra := len(j.Preface)
+	if extra > 0 {
+		p, j.Preface = slices.Concat(j.Preface, p), nil
+	}
 	n, err := j.Channel.Write(p)
 	j.endWrite(&j.up, err)
-	return n, err
+	return max(n-extra, 0), err
 }
 
 // downward writes to the local stream.

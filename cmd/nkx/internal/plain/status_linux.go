@@ -23,6 +23,13 @@ func (s *Socket) inspect() (queued int) {
 	return queued
 }
 
+// HasInput reports whether data is known to be waiting. It is for before WriteTo.
+func (s *Socket) HasInput() bool {
+	var waiting int
+	s.control(func(fd int) { waiting, _ = unix.IoctlGetInt(fd, unix.SIOCINQ) })
+	return waiting > 0
+}
+
 // Departed reports whether the other side has closed its socket. TCP sends the
 // same for a close and a half-close, so only for a program on this machine can
 // the system say.

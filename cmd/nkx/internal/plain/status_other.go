@@ -8,6 +8,9 @@ const queueIsKnown = false
 // reset shows at the next read or write.
 func (s *Socket) inspect() (queued int) { return 0 }
 
+// HasInput does not know here.
+func (s *Socket) HasInput() bool { return false }
+
 // Departed cannot tell a close from a half-close here.
 func (s *Socket) Departed() bool { return false }
 

@@ -44,7 +44,7 @@ type connection struct {
 }
 
 // join carries the data in the background, and frees the place afterwards.
-func (t *tunnel) join(local join.Local, channel *conn.Conn, ready <-chan error, peer net.Addr) {
+func (t *tunnel) join(local join.Local, channel *conn.Conn, prelude join.Prelude, peer net.Addr) {
 	state := channel.State()
 	report.Connected(t.log, peer, state)
 	label := state.KeyName
@@ -56,7 +56,7 @@ func (t *tunnel) join(local join.Local, channel *conn.Conn, ready <-chan error, 
 	key.Open.Inc()
 
 	c := &connection{peer: peer, since: time.Now()}
-	c.Channel, c.Local, c.Ready = channel, local, ready
+	c.Channel, c.Local, c.Prelude = channel, local, prelude
 	c.SentCounter, c.ReceivedCounter = key.Sent, key.Received
 	c.Done = func(err error) {
 		t.mu.Lock()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/join"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/socket"
 	"github.com/neuralkx/neuralkx/conn"
 )
@@ -90,36 +91,41 @@ func (p *pool) take() *standby {
 	return s
 }
 
-// call returns a standby that is ready for a connection's data, or nil. Only the
-// call is ever tried on a second channel, never the data.
-func (p *pool) call() *standby {
+// call returns a standby for a connection, or nil. If the connection has data
+// waiting, the call is left to go with that. Only a call that goes alone is ever
+// tried on a second channel.
+func (p *pool) call(dataWaits bool) (*conn.Conn, join.Prelude) {
 	for s := p.take(); s != nil; s = p.take() {
-		others := min(max(p.waiting.Load()-1, 0), math.MaxUint8)
-		if _, err := s.channel.Write([]byte{byte(others)}); err == nil {
-			s.gone <- used
-			return s
+		call := []byte{byte(min(max(p.waiting.Load()-1, 0), math.MaxUint8))}
+		if !dataWaits {
+			if _, err := s.channel.Write(call); err != nil {
+				socket.Reset(s.channel)
+				s.gone <- lost
+				continue
+			}
+			call = nil
 		}
-		socket.Reset(s.channel)
-		s.gone <- lost
+		s.gone <- used
+		return s.channel, join.Prelude{Preface: call, Heard: s.answered}
 	}
-	return nil
+	return nil, join.Prelude{}
 }
 
 // await is call, but waits for a standby to come.
-func (p *pool) await(timeout time.Duration) *standby {
+func (p *pool) await(dataWaits bool, timeout time.Duration) (*conn.Conn, join.Prelude) {
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
 	for expired := time.After(timeout); ; {
-		if s := p.call(); s != nil {
-			return s
+		if c, prelude := p.call(dataWaits); c != nil {
+			return c, prelude
 		}
 		select {
 		case <-p.arrived:
+			continue
 		case <-expired:
-			return nil
 		case <-p.closed:
-			return nil
 		}
+		return nil, join.Prelude{}
 	}
 }
 

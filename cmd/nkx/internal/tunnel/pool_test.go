@@ -35,12 +35,9 @@ func channels(t *testing.T) (caller, callee *conn.Conn) {
 	return caller, callee
 }
 
-func (t *tunnel) startStandBy(term context.Context, c *conn.Conn) <-chan bool {
-	result := make(chan bool, 1)
-	go func() {
-		_, called := t.standBy(term, c)
-		result <- called
-	}()
+func (t *tunnel) startStandBy(term context.Context, c *conn.Conn) <-chan *call {
+	result := make(chan *call, 1)
+	go func() { result <- t.standBy(term, c) }()
 	return result
 }
 
@@ -53,8 +50,8 @@ func TestRetiredStandbyLeavesThePool(t *testing.T) {
 		require.Equal(t, 1, end.pool.size())
 		end.stop()
 		assert.Equal(t, lost, <-s.gone)
-		assert.False(t, <-called)
-		assert.Nil(t, end.pool.call())
+		assert.Nil(t, <-called)
+		assert.Zero(t, end.pool.size())
 	})
 }
 
@@ -67,9 +64,9 @@ func TestCallThatCrossesTheRetirementIsServed(t *testing.T) {
 		_, err := io.ReadFull(caller, make([]byte, 1))
 		require.NoError(t, err)
 		caller.Write([]byte{0})
-		require.True(t, <-called)
+		require.Equal(t, &call{}, <-called, "served, with no second answer")
 
-		// There is no second answer, and no deadline is left behind.
+		// No deadline is left behind.
 		time.Sleep(2 * crossingTime)
 		go io.Copy(callee, callee)
 		go io.WriteString(caller, "data")
@@ -97,13 +94,15 @@ func TestCallTellsOfTheBacklog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		end, served := idleTunnel(), make(chan bool, 10)
 		for range cap(served) {
-			go func() { served <- end.pool.await(time.Minute) != nil }()
+			go func() {
+				c, _ := end.pool.await(false, time.Minute)
+				served <- c != nil
+			}()
 		}
 		synctest.Wait()
 		caller, callee := channels(t)
 		end.pool.add(caller)
-		backlog, _ := end.standBy(end.serving, callee)
-		assert.Equal(t, 9, backlog)
+		assert.Equal(t, 9, end.standBy(end.serving, callee).backlog)
 		assert.True(t, <-served)
 		for range 9 {
 			assert.False(t, <-served)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/neuralkx/neuralkx/cmd/nkx/internal/join"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/plain"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/proxy"
 	"github.com/neuralkx/neuralkx/cmd/nkx/internal/report"
@@ -33,40 +34,37 @@ func (t *tunnel) serveProgram(c net.Conn) {
 	if t.spec.Kind == Hub {
 		find = t.channelToAgent
 	}
-	channel, ready := find(c.RemoteAddr())
+	channel, prelude := find(local, c.RemoteAddr())
 	if channel == nil {
 		t.open.Add(-1)
 		local.Close(true)
 		return
 	}
-	t.join(local, channel, ready, c.RemoteAddr())
+	t.join(local, channel, prelude, c.RemoteAddr())
 }
 
 // channelToServer returns a standby or else a new channel, or logs why it cannot.
-func (t *tunnel) channelToServer(program net.Addr) (_ *conn.Conn, ready <-chan error) {
-	if s := t.pool.call(); s != nil {
-		return s.channel, s.answered
+func (t *tunnel) channelToServer(local *plain.Socket, program net.Addr) (*conn.Conn, join.Prelude) {
+	if c, prelude := t.pool.call(local.HasInput()); c != nil {
+		return c, prelude
 	}
 	c, err := t.dialChannel(t.alive, directProtocol)
 	if err != nil {
 		t.log.Warn("cannot reach the server", report.Peer(program), "to", t.spec.Secure.String(), t.ownKey(), report.Error(err))
-		return nil, nil
-	}
-	if c.State().Protocol == directProtocol {
+	} else if c.State().Protocol == directProtocol {
 		t.keepStandbys(t.holdForProgram)
 	}
-	return c, nil
+	return c, join.Prelude{}
 }
 
 // channelToAgent waits for an agent's standby, or logs that none came.
-func (t *tunnel) channelToAgent(program net.Addr) (_ *conn.Conn, ready <-chan error) {
-	s := t.pool.await(t.spec.Sockets.Timeout)
-	if s == nil {
+func (t *tunnel) channelToAgent(local *plain.Socket, program net.Addr) (*conn.Conn, join.Prelude) {
+	c, prelude := t.pool.await(local.HasInput(), t.spec.Sockets.Timeout)
+	if c == nil {
 		t.count(noAgent)
 		t.log.Warn("no agent", report.Peer(program), "hint", "start `nkx tunnel agent`, and read its log")
-		return nil, nil
 	}
-	return s.channel, s.answered
+	return c, prelude
 }
 
 // dialChannel opens a channel to the server or hub, and counts the outcome.
@@ -113,12 +111,11 @@ func (t *tunnel) dial(ctx context.Context, to socket.Addr, own *socket.Lease) (s
 // serveClient serves a server's channel, which is authenticated.
 func (t *tunnel) serveClient(c net.Conn) {
 	channel := c.(*conn.Conn)
-	if channel.State().Protocol == standbyProtocol {
-		if _, called := t.standBy(t.serving, channel); !called {
-			return
-		}
+	if channel.State().Protocol != standbyProtocol {
+		t.serveBackend(channel, nil)
+	} else if call := t.standBy(t.serving, channel); call != nil {
+		t.serveBackend(channel, call.answer)
 	}
-	t.serveBackend(channel)
 }
 
 // enlistAgent takes a hub's channel, which is authenticated.
@@ -138,7 +135,7 @@ func (t *tunnel) enlistAgent(c net.Conn) {
 }
 
 // serveBackend finds a plain connection for a channel of a server or agent.
-func (t *tunnel) serveBackend(c *conn.Conn) {
+func (t *tunnel) serveBackend(c *conn.Conn, preface []byte) {
 	if !t.admit(c) {
 		return
 	}
@@ -156,7 +153,7 @@ func (t *tunnel) serveBackend(c *conn.Conn) {
 		socket.Reset(c)
 		return
 	}
-	t.join(plain.New(backend), c, nil, c.RemoteAddr())
+	t.join(plain.New(backend), c, join.Prelude{Preface: preface}, c.RemoteAddr())
 }
 
 // admit takes a place for c, or resets it.

@@ -20,9 +20,10 @@ import (
 //
 // The caller's byte is the call, and data may follow it at once. Its value is how
 // many more connections wait for a channel. The callee's byte is the answer, and
-// its value means nothing. An answer that comes before the call asks the caller
-// to close the channel. The callee still serves a call that has crossed it, so
-// that neither a stop nor a new key loses a connection.
+// its value means nothing. It goes with the first data, if there is any. An answer
+// that comes before the call asks the caller to close the channel. The callee
+// still serves a call that has crossed it, so that neither a stop nor a new key
+// loses a connection.
 const (
 	directProtocol  = "nkx-direct/1"  // no such bytes; a server that chooses it takes standbys
 	standbyProtocol = "nkx-standby/1" // from a client to a server
@@ -143,21 +144,20 @@ func (t *tunnel) offerToHub(term context.Context) outcome {
 
 // offer is offerToHub for a standby that is counted already.
 func (t *tunnel) offer(term context.Context) outcome {
-	var backlog int
-	var called bool
+	var call *call
 	c := t.dialHub(term)
 	if c != nil {
-		backlog, called = t.standBy(term, c)
+		call = t.standBy(term, c)
 	}
 	t.standbys.offered.Add(-1)
-	if !called {
+	if call == nil {
 		return lost
 	}
-	t.tasks.Go(func() { t.serveBackend(c) })
+	t.tasks.Go(func() { t.serveBackend(c, call.answer) })
 
 	// A burst need not wait for the few standbys to be replaced in turn. One more
 	// is about to be opened in place of c.
-	for int(t.standbys.offered.Load())+1 < backlog && t.serving.Err() == nil {
+	for int(t.standbys.offered.Load())+1 < call.backlog && t.serving.Err() == nil {
 		t.standbys.offered.Add(1)
 		t.tasks.Go(func() {
 			spare, cancel := context.WithTimeout(t.standbys.currentTerm(), t.spec.Sockets.Timeout+spareTime)
@@ -186,9 +186,15 @@ func (t *tunnel) dialHub(ctx context.Context) *conn.Conn {
 	return c
 }
 
-// standBy is the callee's side. It waits for the call, or else closes c. When
-// term ends, it asks the caller to close c.
-func (t *tunnel) standBy(term context.Context, c *conn.Conn) (backlog int, called bool) {
+// A call is a connection that has come on a standby.
+type call struct {
+	backlog int    // how many more are waiting for a channel
+	answer  []byte // unless it has been sent early
+}
+
+// standBy is the callee's side. It waits for the call, or else closes c and
+// returns nil. When term ends, it asks the caller to close c.
+func (t *tunnel) standBy(term context.Context, c *conn.Conn) *call {
 	defer t.standbys.waiting.Add(-1)
 	if t.standbys.waiting.Add(1) > int64(t.spec.MaxConnections) {
 		// They hold descriptors too, so one too many is turned away at once.
@@ -200,23 +206,22 @@ func (t *tunnel) standBy(term context.Context, c *conn.Conn) (backlog int, calle
 	defer t.metrics.Standby.Dec()
 	defer context.AfterFunc(t.alive, func() { c.Abort() })()
 
-	answer := func() { _, _ = c.Write([]byte{0}) } // a failure shows in the next read
-	answeredEarly := make(chan struct{})
+	answer, answeredEarly := []byte{0}, make(chan struct{})
 	withdraw := context.AfterFunc(term, func() {
 		defer close(answeredEarly)
-		answer()
+		_, _ = c.Write(answer) // a failure shows in the read
 		c.SetReadDeadline(time.Now().Add(crossingTime))
 	})
-	var call [1]byte
-	_, err := io.ReadFull(c, call[:])
+	var backlog [1]byte
+	_, err := io.ReadFull(c, backlog[:])
 	if !withdraw() {
 		<-answeredEarly
+		answer = nil
 		c.SetReadDeadline(time.Time{})
-	} else if err == nil {
-		answer()
 	}
 	if err != nil {
 		socket.Reset(c)
+		return nil
 	}
-	return int(call[0]), err == nil
+	return &call{int(backlog[0]), answer}
 }
