@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -100,22 +101,25 @@ func planFromFile(name string) (*plan, error) {
 	if err := file.Top.Apply(flags); err != nil {
 		return nil, err
 	}
-	taken := map[socket.Addr]string{}
+	var taken []socket.Addr
 	for _, table := range file.Tunnels {
 		spec, err := specFromTable(table, dir)
 		if err != nil {
 			return nil, err
 		}
 		for _, addr := range spec.Listens() {
-			if other, ok := taken[addr]; ok && !addr.AnyPort() {
-				return nil, table.Fault("listen", fmt.Errorf("%s is taken by [%s]", addr, other))
+			if slices.ContainsFunc(taken, addr.Collides) {
+				return nil, table.Fault("", fmt.Errorf("this tunnel listens on %s, which the file has used already", addr))
 			}
-			taken[addr] = table.Kind + "." + table.Name
+			taken = append(taken, addr)
 		}
 		p.tunnels = append(p.tunnels, spec)
 	}
 	if p.settings, err = o.settings(flags, dir); err != nil {
 		return nil, located(file.Top, err)
+	}
+	if slices.ContainsFunc(taken, p.metrics.Collides) {
+		return nil, file.Top.Fault("metrics", errors.New("metrics: a tunnel listens on this address"))
 	}
 	if len(p.tunnels) == 0 { // as a file may look while it is being written
 		return nil, errors.New("there is no tunnel; see `nkx serve --help`")

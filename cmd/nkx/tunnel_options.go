@@ -59,7 +59,7 @@ func (o *tunnelOptions) define(f *pflag.FlagSet) {
 
 // spec checks the flags. Relative paths begin at dir.
 func (o *tunnelOptions) spec(dir string) (s tunnel.Spec, err error) {
-	s = tunnel.Spec{Kind: o.kind, Sockets: o.sockets, MaxConnections: o.maxConnections, Standby: o.standby, SendProxy: o.sendProxy}
+	s = tunnel.Spec{Kind: o.kind, Sockets: o.sockets, MaxConnections: o.maxConnections, Standby: min(o.standby, o.maxConnections), SendProxy: o.sendProxy}
 	switch {
 	case o.maxConnections < 1:
 		return s, badFlag("max-connections", "must be at least 1")

@@ -36,6 +36,9 @@ func (a Addr) Reaches(own Addr) bool {
 	return false
 }
 
+// Collides reports whether there cannot be listeners on both addresses.
+func (a Addr) Collides(b Addr) bool { return !a.AnyPort() && (a.Reaches(b) || b.Reaches(a)) }
+
 // Loops reports whether c, which this process dialled, leads to its listener on
 // own. It catches what [Addr.Reaches] cannot know at the start, such as a name
 // that comes to mean this machine.

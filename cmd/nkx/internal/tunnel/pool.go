@@ -30,8 +30,17 @@ type pool struct {
 // A standby is a channel in a pool, or just taken from one.
 type standby struct {
 	channel  *conn.Conn
+	opened   time.Time
 	answered chan error   // the result of reading the answer, once it is called
 	gone     chan outcome // why it left the pool
+}
+
+// slept reports whether this machine has been suspended since s was opened, which
+// moves the wall clock alone. The peer may have given up on s meanwhile, and the
+// heartbeats would take a while to show it.
+func (s *standby) slept() bool {
+	now := time.Now()
+	return now.Round(0).Sub(s.opened.Round(0))-now.Sub(s.opened) > time.Second
 }
 
 func (p *pool) init(gauge prometheus.Gauge) {
@@ -41,7 +50,7 @@ func (p *pool) init(gauge prometheus.Gauge) {
 // add takes over c. It leaves the pool when it is called, fails or is answered
 // early.
 func (p *pool) add(c *conn.Conn) *standby {
-	s := &standby{c, make(chan error, 1), make(chan outcome, 1)}
+	s := &standby{c, time.Now(), make(chan error, 1), make(chan outcome, 1)}
 	p.gauge.Inc()
 	p.mu.Lock()
 	p.idle = append(p.idle, s)
@@ -96,14 +105,15 @@ func (p *pool) take() *standby {
 // tried on a second channel.
 func (p *pool) call(dataWaits bool) (*conn.Conn, join.Prelude) {
 	for s := p.take(); s != nil; s = p.take() {
-		call := []byte{byte(min(max(p.waiting.Load()-1, 0), math.MaxUint8))}
-		if !dataWaits {
-			if _, err := s.channel.Write(call); err != nil {
-				socket.Reset(s.channel)
-				s.gone <- lost
-				continue
-			}
-			call = nil
+		call, good := []byte{byte(min(max(p.waiting.Load()-1, 0), math.MaxUint8))}, !s.slept()
+		if good && !dataWaits {
+			_, err := s.channel.Write(call)
+			call, good = nil, err == nil
+		}
+		if !good {
+			socket.Reset(s.channel)
+			s.gone <- lost
+			continue
 		}
 		s.gone <- used
 		return s.channel, join.Prelude{Preface: call, Heard: s.answered}

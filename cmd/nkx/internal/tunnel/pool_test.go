@@ -113,12 +113,12 @@ func TestCallTellsOfTheBacklog(t *testing.T) {
 func TestFailedStandbysAreReplacedWithBackOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		end, attempts := idleTunnel(), 0
-		time.AfterFunc(time.Minute, end.stop)
+		time.AfterFunc(time.Hour, end.stop)
 		end.keep(func(context.Context) outcome {
 			attempts++
 			return lost
 		})
-		assert.GreaterOrEqual(t, attempts, int(time.Minute/maxStandbyPause))
-		assert.LessOrEqual(t, attempts, int(2*time.Minute/maxStandbyPause)+6)
+		assert.GreaterOrEqual(t, attempts, int(time.Hour/maxClientPause))
+		assert.LessOrEqual(t, attempts, int(2*time.Hour/maxClientPause)+11)
 	})
 }

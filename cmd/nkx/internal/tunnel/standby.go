@@ -32,9 +32,15 @@ const (
 
 const (
 	// The pause before replacing a standby that failed doubles from the first of
-	// these to the second. One that lasted for the second counts as good.
+	// these to one of the others. A client works without its standbys, and an
+	// agent does not.
 	minStandbyPause = 50 * time.Millisecond
-	maxStandbyPause = 2 * time.Second
+	maxAgentPause   = 2 * time.Second
+	maxClientPause  = 30 * time.Second
+
+	// goodLife is how long a standby must have lasted for its loss to be news,
+	// and not one more refusal.
+	goodLife = 2 * time.Second
 
 	// crossingTime is how long a callee waits for a call after its early answer.
 	crossingTime = 5 * time.Second
@@ -98,16 +104,20 @@ func (t *tunnel) keepStandbys(hold func(context.Context) outcome) {
 }
 
 func (t *tunnel) keep(hold func(context.Context) outcome) {
+	longest := maxClientPause
+	if t.spec.Kind == Agent {
+		longest = maxAgentPause
+	}
 	for pause := minStandbyPause; t.serving.Err() == nil; {
 		term, began := t.standbys.currentTerm(), time.Now()
 		switch result := hold(term); {
 		case result == unwanted:
 			return
-		case result == used || term.Err() != nil || time.Since(began) > maxStandbyPause:
+		case result == used || term.Err() != nil || time.Since(began) > goodLife:
 			pause = minStandbyPause
 		default:
 			socket.Pause(term, pause)
-			pause = min(2*pause, maxStandbyPause)
+			pause = min(2*pause, longest)
 		}
 	}
 }
