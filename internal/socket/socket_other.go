@@ -8,6 +8,7 @@ import "errors"
 func Of(any) Socket { return Socket{} }
 
 func Read(uintptr, []byte) (int, error)     { return 0, errors.ErrUnsupported }
+func Peek(uintptr, []byte) (int, error)     { return 0, errors.ErrUnsupported }
 func (Socket) TryWrite([]byte) (int, error) { return 0, errors.ErrUnsupported }
 
 // TakeError finds none.

@@ -27,8 +27,20 @@ func Of(transport any) (s Socket) {
 // Read reads once from a socket's descriptor. It returns 0 and no error if
 // nothing has come.
 func Read(fd uintptr, p []byte) (int, error) {
+	return receive(func() (int, error) { return syscall.Read(int(fd), p) })
+}
+
+// Peek is [Read], but leaves the bytes in the socket.
+func Peek(fd uintptr, p []byte) (int, error) {
+	return receive(func() (int, error) {
+		n, _, err := syscall.Recvfrom(int(fd), p, syscall.MSG_PEEK)
+		return n, err
+	})
+}
+
+func receive(call func() (int, error)) (int, error) {
 	for {
-		switch n, err := syscall.Read(int(fd), p); {
+		switch n, err := call(); {
 		case err == syscall.EINTR:
 		case err == syscall.EAGAIN:
 			return 0, nil
