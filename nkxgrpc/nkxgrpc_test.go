@@ -21,19 +21,13 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/await"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/nkxgrpc"
 )
 
 // logged has the errors in gRPC's log, which are what it shows by default.
-var logged = make(lines, 100)
-
-type lines chan string
-
-func (l lines) Write(p []byte) (int, error) {
-	l <- string(p)
-	return len(p), nil
-}
+var logged = make(await.Lines, 100)
 
 func TestMain(m *testing.M) {
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, logged))
@@ -63,14 +57,14 @@ func TestPeerInInterceptorsHandlersAndClients(t *testing.T) {
 	var server peer.Peer
 	reply, err := client.UnaryCall(bounded(t), &testpb.SimpleRequest{}, grpc.Peer(&server), grpc.CallAuthority("other.test"))
 	require.NoError(t, err)
-	assert.Equal(t, "billing", receive(t, seen))
+	assert.Equal(t, "billing", await.Value(t, seen))
 	assert.Equal(t, "billing", reply.Username)
 	assert.Equal(t, "neuralkx", server.AuthInfo.AuthType())
 	assert.Equal(t, entry.Key.ID(), server.AuthInfo.(nkxgrpc.AuthInfo).State().KeyID)
 
 	stream, err := client.FullDuplexCall(bounded(t))
 	require.NoError(t, err)
-	assert.Equal(t, "billing", receive(t, seen))
+	assert.Equal(t, "billing", await.Value(t, seen))
 	state, _ := nkxgrpc.Peer(stream.Context())
 	assert.Equal(t, entry.Key.ID(), state.KeyID)
 }
@@ -106,7 +100,7 @@ func TestPerRPCCredentialsThatRequireSecurity(t *testing.T) {
 	client := dial(t, l, creds, grpc.WithPerRPCCredentials(token("client")))
 	_, err := client.UnaryCall(bounded(t), &testpb.SimpleRequest{}, grpc.PerRPCCredentials(token("call")))
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []string{"client", "call"}, receive(t, seen))
+	assert.ElementsMatch(t, []string{"client", "call"}, await.Value(t, seen))
 }
 
 func TestListenerReportsStrangers(t *testing.T) {
@@ -119,7 +113,7 @@ func TestListenerReportsStrangers(t *testing.T) {
 		serve(t, l, nkxgrpc.ServerCredentials())
 		_, err := dial(t, l, creds).UnaryCall(bounded(t), &testpb.SimpleRequest{})
 		assert.Equal(t, codes.Unavailable, status.Code(err))
-		assert.ErrorIs(t, receive(t, refused), want)
+		assert.ErrorIs(t, await.Value(t, refused), want)
 		if want == conn.ErrAuthentication {
 			assert.ErrorContains(t, err, want.Error())
 		}
@@ -138,7 +132,7 @@ func TestMistakenServerServesNothingAndSaysSoOnce(t *testing.T) {
 			_, err := dial(t, l, client).UnaryCall(bounded(t), &testpb.SimpleRequest{})
 			assert.Equal(t, codes.Unavailable, status.Code(err))
 		}
-		assert.Contains(t, receive(t, logged), advice)
+		assert.Contains(t, await.Value(t, logged), advice)
 		assert.Empty(t, logged)
 	}
 }
@@ -181,5 +175,5 @@ func TestGracefulStopFinishesACall(t *testing.T) {
 	reply, err := dial(t, l, creds).UnaryCall(bounded(t), &testpb.SimpleRequest{ResponseSize: size})
 	require.NoError(t, err)
 	assert.Equal(t, size, len(reply.Payload.Body))
-	receive(t, stopped)
+	await.Value(t, stopped)
 }

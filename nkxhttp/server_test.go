@@ -17,6 +17,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/await"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/nkxhttp"
 )
@@ -45,7 +46,7 @@ func TestPeerFollowsRenewals(t *testing.T) {
 		cfg.RenewAfter = time.Millisecond
 		client := newClient(t, nkxhttp.NewTransport(cfg))
 		for begun := time.Now(); get(t, client, s.url) != "true"; {
-			require.Less(t, time.Since(begun), patience)
+			require.Less(t, time.Since(begun), await.Patience)
 		}
 	})
 }
@@ -87,7 +88,7 @@ func TestPlainListenerServesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachVersion(t, func(t *testing.T, _ []string, version string) {
-				l, s, logged := loopback.Listen(t), nkxhttp.NewServer(never), make(lines, 100)
+				l, s, logged := loopback.Listen(t), nkxhttp.NewServer(never), make(await.Lines, 100)
 				s.ErrorLog = log.New(logged, "", 0)
 				change(s)
 				go s.Serve(l)
@@ -99,7 +100,7 @@ func TestPlainListenerServesNothing(t *testing.T) {
 						resp.Body.Close()
 					}
 				}
-				assert.Contains(t, receive(t, logged), "nkxhttp: refusing")
+				assert.Contains(t, await.Value(t, logged), "nkxhttp: refusing")
 				assert.Empty(t, logged)
 			})
 		})
@@ -122,11 +123,11 @@ func TestListenerReportsStrangers(t *testing.T) {
 	s := newSite(t, nil, greet)
 	_, err := plainClient(t, "HTTP/1.1", nil).Get(s.url)
 	assert.Error(t, err)
-	assert.ErrorIs(t, receive(t, s.refused), conn.ErrProtocol)
+	assert.ErrorIs(t, await.Value(t, s.refused), conn.ErrProtocol)
 
 	_, err = newClient(t, nkxhttp.NewTransport(&conn.Config{Keys: []authseed.Key{authseed.Generate()}})).Get(s.url)
 	assert.ErrorIs(t, err, conn.ErrAuthentication)
-	assert.ErrorIs(t, receive(t, s.refused), conn.ErrUnknownKey)
+	assert.ErrorIs(t, await.Value(t, s.refused), conn.ErrUnknownKey)
 	assert.Zero(t, s.opened.Load(), "net/http saw a stranger")
 }
 
@@ -152,7 +153,7 @@ func TestRevokedTenant(t *testing.T) {
 		opened := s.opened.Load()
 
 		s.ring.Remove(s.key.ID())
-		receive(t, cancelled)
+		await.Value(t, cancelled)
 		_, err = text(stream, nil)
 		assert.ErrorIs(t, err, io.ErrUnexpectedEOF, "a response that was cut must not look whole")
 		_, err = billing.Get(s.url)
@@ -181,15 +182,15 @@ func TestShutdownFinishesRequestsAndClosesIdleConnections(t *testing.T) {
 			assert.NoError(t, err)
 			reply <- body
 		}()
-		receive(t, begun)
+		await.Value(t, begun)
 
 		done := make(chan error, 1)
 		go func() { done <- s.Shutdown(t.Context()) }()
 		eventually(t, func() bool { return s.open.Load() == 1 })
 		assert.Empty(t, done)
 		close(finish)
-		assert.Equal(t, version+" billing", receive(t, reply))
-		assert.NoError(t, receive(t, done))
+		assert.Equal(t, version+" billing", await.Value(t, reply))
+		assert.NoError(t, await.Value(t, done))
 	})
 }
 

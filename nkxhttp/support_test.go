@@ -13,11 +13,9 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/await"
 	"github.com/neuralkx/neuralkx/nkxhttp"
 )
-
-// patience bounds what should happen at once, on a machine that may be busy.
-const patience = 30 * time.Second
 
 var both = []string{"h2", "http/1.1"}
 
@@ -64,7 +62,7 @@ func (s *site) config(protocols ...string) *conn.Config {
 
 func newClient(t *testing.T, transport *http.Transport) *http.Client {
 	t.Cleanup(transport.CloseIdleConnections)
-	return &http.Client{Transport: transport, Timeout: patience}
+	return &http.Client{Transport: transport, Timeout: await.Patience}
 }
 
 // eachVersion runs test with the protocols that give each version of HTTP.
@@ -96,25 +94,7 @@ func get(t *testing.T, client *http.Client, url string) string {
 	return body
 }
 
-func receive[T any](t *testing.T, c <-chan T) (v T) {
-	t.Helper()
-	select {
-	case v = <-c:
-	case <-time.After(patience):
-		t.Fatal("nothing came")
-	}
-	return v
-}
-
 func eventually(t *testing.T, condition func() bool) {
 	t.Helper()
-	require.Eventually(t, condition, patience, time.Millisecond)
-}
-
-// lines is the writer of a log.
-type lines chan string
-
-func (l lines) Write(p []byte) (int, error) {
-	l <- string(p)
-	return len(p), nil
+	require.Eventually(t, condition, await.Patience, time.Millisecond)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/await"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/nkxhttp"
 )
@@ -144,7 +145,7 @@ func TestNothingIsSentOutsideTheChannel(t *testing.T) {
 				for _, url := range []string{target, s.url + "?to=" + target} {
 					_, err := newClient(t, transport).Post(url, "", strings.NewReader("secret"))
 					assert.ErrorIs(t, err, conn.ErrInterrupted, "only the channel's handshake fails so")
-					first := receive(t, heard)
+					first := await.Value(t, heard)
 					assert.NotContains(t, first, "secret")
 					assert.NotContains(t, first, "HTTP/")
 				}
@@ -171,7 +172,7 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 		}))
 		for url, addr := range map[string]string{"http://service.test": "service.test:80", "https://service.test": "service.test:443"} {
 			assert.Equal(t, version+" billing", get(t, client, url))
-			assert.Equal(t, addr, receive(t, dialled))
+			assert.Equal(t, addr, await.Value(t, dialled))
 		}
 	})
 	assert.Empty(t, heard)
@@ -186,7 +187,7 @@ func TestExplicitProxyMustHoldTheKey(t *testing.T) {
 		transport.Proxy = http.ProxyURL(&url.URL{Scheme: scheme, Host: proxy})
 		_, err := newClient(t, transport).Get(s.url + "/secret")
 		assert.ErrorIs(t, err, conn.ErrInterrupted)
-		assert.NotContains(t, receive(t, heard), "secret")
+		assert.NotContains(t, await.Value(t, heard), "secret")
 	}
 }
 

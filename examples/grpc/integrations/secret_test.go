@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/await"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
@@ -42,7 +43,7 @@ func greetOverDTLS(ctx context.Context, t *testing.T, secrets [2][]byte) ([2]str
 		if err := c.HandshakeContext(ctx); err != nil {
 			return "", err
 		}
-		c.SetDeadline(time.Now().Add(patience))
+		c.SetDeadline(time.Now().Add(await.Patience))
 		if _, err := io.WriteString(c, "hello"); err != nil {
 			return "", err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/await"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
@@ -47,13 +48,13 @@ func start(t *testing.T, cmd *exec.Cmd, ready string) []string {
 	require.NoError(t, cmd.Start())
 	w.Close()
 	t.Cleanup(func() {
-		defer time.AfterFunc(patience, func() { cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(await.Patience, func() { cmd.Process.Kill() }).Stop()
 		cmd.Process.Signal(os.Interrupt)
 		cmd.Wait()
 		r.Close()
 	})
 
-	r.SetReadDeadline(time.Now().Add(patience))
+	r.SetReadDeadline(time.Now().Add(await.Patience))
 	var output []string
 	for lines := bufio.NewScanner(r); lines.Scan(); {
 		if match := regexp.MustCompile(ready).FindStringSubmatch(lines.Text()); match != nil {
