@@ -222,3 +222,27 @@ func TestEarlyRefusalOfAnUploadReachesTheClient(t *testing.T) {
 		assert.Equal(t, "too large\n", body)
 	})
 }
+
+// The server closes its connections one by one, so a Close that waited its 4
+// seconds for each of these would take over a minute.
+func TestCloseDoesNotWaitForStalledReaders(t *testing.T) {
+	const readers = 16
+	content, ended := make([]byte, 32<<20), make(chan error, readers)
+	s := newSite(t, nil, func(w http.ResponseWriter, _ *http.Request) {
+		_, err := w.Write(content)
+		ended <- err
+	})
+	client := &http.Client{Transport: nkxhttp.NewTransport(s.config())}
+	for range readers {
+		resp, err := client.Get(s.url)
+		require.NoError(t, err)
+		defer resp.Body.Close()
+	}
+	time.Sleep(200 * time.Millisecond) // for the sockets to fill
+	go s.Close()
+	begun := time.Now()
+	for range readers {
+		assert.Error(t, await.Value(t, ended))
+	}
+	assert.Less(t, time.Since(begun), await.Patience)
+}
