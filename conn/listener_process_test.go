@@ -284,6 +284,7 @@ func patientConfig(k authseed.Key) *conn.Config {
 }
 
 func TestStrangersLeaveTheDescriptorsThatClientsNeed(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		plan               serverPlan
 		strangers, clients int
@@ -308,13 +309,56 @@ func TestStrangersLeaveTheDescriptorsThatClientsNeed(t *testing.T) {
 	}
 }
 
+// The clients' last flights arrive together, just after strangers have filled the share.
+func TestFreshStrangersLeaveDescriptorsForBackends(t *testing.T) {
+	t.Parallel()
+	const clients = 110
+	p := startServer(t, serverPlan{Descriptors: 256, Timeout: time.Hour, Backend: true}, key)
+	var answered, served sync.WaitGroup
+	finish := make(chan struct{})
+	answered.Add(clients)
+	for range clients {
+		c, err := net.Dial("tcp", p.addrs[0])
+		require.NoError(t, err)
+		defer c.Close()
+		raw, writes := tapped(link.Delay(c, 10*time.Millisecond)), 0
+		raw.w = writerFunc(func(b []byte) (int, error) {
+			if writes++; writes == 2 {
+				answered.Done()
+				<-finish
+			}
+			return raw.Conn.Write(b)
+		})
+		served.Go(func() {
+			client, err := conn.Upgrade(p.ctx, raw, conn.Client, patientConfig(key))
+			if !assert.NoError(t, err) {
+				if writes < 2 {
+					answered.Done()
+				}
+				return
+			}
+			t.Cleanup(func() { client.Abort() })
+			_, err = io.ReadFull(client, make([]byte, 1))
+			assert.NoError(t, err)
+		})
+	}
+	answered.Wait()
+	p.besiege(50, silence)
+	p.report() // gives the server time to take them in
+	close(finish)
+	served.Wait()
+	assert.Zero(t, p.report().Shortages)
+}
+
 func TestABurstBeyondTheDescriptorsWaits(t *testing.T) {
+	t.Parallel()
 	p := startServer(t, serverPlan{Descriptors: 256, Timeout: time.Hour}, key)
 	p.serve(crowd{600, 100 * time.Millisecond, patientConfig(key), false})
 	assert.Zero(t, p.report().Shortages)
 }
 
 func TestStuckHellosLeaveDescriptorsToOtherKeys(t *testing.T) {
+	t.Parallel()
 	other := authseed.Generate()
 	for name, c := range map[string]struct {
 		plan serverPlan

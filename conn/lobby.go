@@ -53,6 +53,9 @@ type lobby struct {
 	lookups   line
 	keyFound  time.Time // when GetKey last gave a key
 	census    census
+	promises  promises
+	heldBack  int       // ready visitors that wait for strangers to free descriptors
+	patrolled sync.Cond // wakes those
 
 	groups     map[authseed.KeyID]*keyGroup
 	queue      groupQueue
@@ -65,13 +68,15 @@ type lobby struct {
 
 func newLobby(places int, timeout time.Duration) *lobby {
 	process.lobbies.Add(1)
-	return &lobby{
+	l := &lobby{
 		places:  places,
 		timeout: timeout,
 		changed: make(chan struct{}, 1),
 		groups:  map[authseed.KeyID]*keyGroup{},
 		pending: map[kdf.Hash]struct{}{},
 	}
+	l.patrolled.L = &l.mu
+	return l
 }
 
 // close gives up the lobby's claim to descriptors. Its visitors end with their context.
@@ -82,7 +87,7 @@ func (l *lobby) close() { process.lobbies.Add(-1) }
 func (l *lobby) awaitRoom(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		room := l.keepToShare() && l.population[ready] < l.places
+		room := l.keepToShare() && l.population[ready] < l.places && l.heldBack == 0
 		l.mu.Unlock()
 		if room {
 			return true
@@ -165,13 +170,14 @@ func (l *lobby) keepsWaiting(v *visitor) bool {
 	return v.stage < placed
 }
 
-// finish notes that v's handshake has succeeded.
+// finish notes that v's handshake has succeeded, and returns when v may be given out.
 func (l *lobby) finish(v *visitor) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if v.stage == placed {
 		l.move(v, ready, nil)
 		v.group.heard = l.clock.now()
+		l.awaitSpareDescriptor()
 	}
 }
 
@@ -192,6 +198,7 @@ func (l *lobby) leave(v *visitor) {
 	}
 	if v.stage == ready {
 		l.census.others++
+		l.promises.thisRound++
 	}
 	l.withdraw(v, gone)
 	l.visitors--
@@ -200,7 +207,7 @@ func (l *lobby) leave(v *visitor) {
 
 // schedulePatrol arms the timer if there is anything to look after. It needs l.mu.
 func (l *lobby) schedulePatrol() {
-	if l.patrolling || l.visitors <= minShare && l.visitors == l.population[ready] {
+	if l.patrolling || l.visitors <= minShare && l.visitors == l.population[ready] && l.promises == (promises{}) {
 		return
 	}
 	if l.patrolling = true; l.patrol == nil {
@@ -214,6 +221,8 @@ func (l *lobby) makeRounds() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.yield()
+	l.promises = promises{lastRound: l.promises.thisRound}
+	l.patrolled.Broadcast()
 	l.displaceStalled()
 	if l.keepToShare() {
 		l.signal()

@@ -37,7 +37,44 @@ var process struct{ lobbies, visitors atomic.Int64 }
 type census struct {
 	limit  int
 	others int // open, and no visitor's
+	took   time.Duration
 	expiry time.Time
+}
+
+// promises count the connections given out so lately that the program may not yet
+// have opened what it needs for them. A round of the patrol lets every goroutine run.
+type promises struct{ thisRound, lastRound int }
+
+// free returns the descriptors that are unused, or in use by visitors. It needs l.mu.
+func (l *lobby) free() int {
+	if c, now := &l.census, time.Now(); !now.Before(c.expiry) {
+		c.limit, c.others = descriptors.Limit(), max(descriptors.Open()-int(process.visitors.Load()), 0)
+		took := time.Since(now)
+		c.expiry = now.Add(censusSpacing * min(took, c.took)) // one slow count was only preempted
+		c.took = took
+	}
+	return l.census.limit - l.census.others
+}
+
+// awaitSpareDescriptor holds a ready visitor back while strangers have the
+// descriptor that the program may need for it. That happens when many handshakes
+// end together, and lasts until the strangers' grace is over. It needs l.mu, and
+// releases it while it waits.
+func (l *lobby) awaitSpareDescriptor() {
+	for l.population[stranger]+l.population[evicted] > 0 {
+		free := l.free()
+		needed := l.population[ready] - l.heldBack + l.promises.thisRound + l.promises.lastRound
+		if free-free/8-int(process.visitors.Load()) >= needed { // the eighth is for other lobbies' promises
+			return
+		}
+		if v := l.silentStranger(l.clock.now()); v != nil {
+			l.evict(v)
+		}
+		l.heldBack++
+		l.patrolled.Wait()
+		l.heldBack--
+		l.signal()
+	}
 }
 
 // A share is how many visitors a lobby may have.
@@ -51,16 +88,11 @@ type share struct {
 // half, so that the program can open one more for each, as a tunnel does. A lobby
 // may use what other lobbies leave, and can claim an equal part. It needs l.mu.
 func (l *lobby) share() share {
-	now, everywhere := time.Now(), int(process.visitors.Load())
-	if c := &l.census; !now.Before(c.expiry) {
-		c.limit, c.others = descriptors.Limit(), max(descriptors.Open()-everywhere, 0)
-		c.expiry = now.Add(censusSpacing * time.Since(now))
-	}
+	free, everywhere := l.free(), int(process.visitors.Load())
 	ours := func(common int) int {
 		n := max(common-(everywhere-l.visitors), common/int(max(process.lobbies.Load(), 1)), minShare)
 		return min(n-maxWaiting, l.places) + maxWaiting // at most their sum, which could overflow
 	}
-	free := l.census.limit - l.census.others
 	return share{all: ours(free / 3 * 2), withHello: ours(free / 2)}
 }
 

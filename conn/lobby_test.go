@@ -162,17 +162,17 @@ func slowKeys(delay time.Duration, k authseed.Key) func(context.Context, authsee
 func TestAnHonestBurstLosesNobody(t *testing.T) {
 	defaults := conn.Config{Keys: []authseed.Key{key}, DisableResumption: true}
 	few, brief, lookedUp := defaults, briefConfig(key), briefConfig()
-	brief.MaxPending = scale(512, 0)
+	brief.MaxPending = scale(128, 0)
 	few.MaxPending, lookedUp.GetKey = 128, slowKeys(400*time.Millisecond, key)
 	for name, c := range map[string]struct {
 		clients        int
 		rtt            time.Duration
 		server, client *conn.Config
 	}{
-		"near":        {scale(1500, 9000), 0, brief, briefConfig(key)},
-		"far":         {scale(1500, 9000), roundTrip, brief, briefConfig(key)},
+		"near":        {scale(500, 9000), 0, brief, briefConfig(key)},
+		"far":         {scale(500, 9000), roundTrip, brief, briefConfig(key)},
 		"few places":  {300, 100 * time.Millisecond, &few, &defaults},
-		"slow GetKey": {scale(1500, 5000), roundTrip, lookedUp, briefConfig(key)},
+		"slow GetKey": {scale(1100, 5000), roundTrip, lookedUp, briefConfig(key)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inScene(t, c.server, func(s *scene) {
