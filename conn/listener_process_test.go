@@ -195,6 +195,7 @@ func (p *serverProcess) besiege(n int, opening func() []byte) {
 				stop()
 				c.(*net.TCPConn).SetLinger(0) // leaves no port in TIME_WAIT
 				c.Close()
+				time.Sleep(scale(250*time.Millisecond, 0)) // or the siege starves this process's honest clients
 			}
 		})
 	}
