@@ -178,3 +178,26 @@ func TestSendProxyNamesThePeerAndItsKey(t *testing.T) {
 	assert.Error(t, err)
 	server.logs("handshake failed.*no valid PROXY header")
 }
+
+func TestPipeNoticesADeadPath(t *testing.T) {
+	t.Parallel()
+	_, file := newKey(t)
+	var dialers []*process
+	for _, data := range []string{"", "waits for its receipt", noise(20 << 20)} {
+		server := command(t, "listen", "--key", file, "--keepalive", "1s", anyPort).feed("ready").start()
+		r := newRoute(t, server.addr(), time.Hour)
+		p := command(t, "dial", "--key", file, "--keepalive", "1s", r.addr)
+		input := p.openInput()
+		await(t, &p.start().out, "ready", 1)
+		r.dead.Store(true)
+		go func() {
+			if io.WriteString(input, data); data != "" {
+				input.Close()
+			}
+		}()
+		dialers = append(dialers, p)
+	}
+	for _, p := range dialers {
+		assert.Equal(t, exitFailure, p.status())
+	}
+}

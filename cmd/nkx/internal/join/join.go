@@ -237,47 +237,43 @@ type closing int
 const (
 	abort      closing = iota // no End and no receipt
 	vouch                     // End and a receipt for all the output, and wait for the peer's
-	disclaim                  // End and a receipt for nothing, and wait for the peer's
+	disclaim                  // End and a receipt for nothing
 	vouchAndGo                // a receipt for all the output, to a peer that has closed
 )
 
 func (j *Join) finish(e *ending) error {
 	j.Local.Close(e.err != nil)
-	if e.channel == abort {
+	socket.ResetOnClose(j.Channel.NetConn(), e.channel == abort)
+	switch {
+	case e.channel == abort:
 		j.Channel.Abort()
-		return e.err
-	}
-	socket.ResetOnClose(j.Channel.NetConn(), false)
-	if e.channel == vouchAndGo {
+	case e.channel == vouchAndGo:
 		j.Channel.Close()
-		return e.err
-	}
-	if e.channel == disclaim {
+	case e.channel == disclaim:
 		j.Channel.Disclaim()
+		j.closeWithin(disclaimTime)
+	case j.Sent() == 0: // so nothing can have been lost
+		j.closeWithin(farewellTime)
+	default:
+		return j.awaitReceipt()
 	}
-	err := j.awaitReceipt()
-	j.Channel.Abort()
+	return e.err
+}
 
+func (j *Join) awaitReceipt() error {
+	err := j.Channel.Shutdown(context.Background())
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch {
-	case e.err != nil:
-		return e.err
-	case err != nil && j.aborted != nil:
+	if err != nil && j.aborted != nil {
 		return j.aborted
 	}
 	return err
 }
 
-// awaitReceipt sends our receipt, and waits for the peer's.
-func (j *Join) awaitReceipt() error {
-	if j.Sent() > 0 {
-		return j.Channel.Shutdown(context.Background())
-	}
-	// Nothing can have been lost. The wait only keeps the transport open while
-	// our own receipt is on its way.
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
+// closeWithin waits for the peer to close only so that the exit of this process
+// cannot destroy what is on its way. After d, the channel lingers on its own.
+func (j *Join) closeWithin(d time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
 	defer cancel()
 	_ = j.Channel.Shutdown(ctx)
-	return nil
 }

@@ -316,6 +316,20 @@ func TestRelayGivesUpOnAResetBehindAStuckWrite(t *testing.T) {
 	})
 }
 
+func TestPeerThatOnlyWritesLearnsThatTheBackendHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := channels(t)
+		backend := sending("")
+		backend.beforeData = func() error { return errDisk }
+		result := start(b, backend, relay)
+		for began, err := time.Now(), error(nil); err == nil; time.Sleep(time.Second) {
+			require.Less(t, time.Since(began), time.Hour)
+			_, err = io.WriteString(a, "data")
+		}
+		assert.ErrorIs(t, <-result, errDisk)
+	})
+}
+
 func TestAbortEndsTheWaitForAReceipt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := channels(t)

@@ -29,6 +29,10 @@ const (
 
 	// farewellTime bounds the wait for a receipt when nothing was sent.
 	farewellTime = 5 * time.Second
+
+	// disclaimTime bounds it after the local side has failed. Meanwhile the peer's
+	// data is dropped, and a peer that only writes would never learn of that.
+	disclaimTime = 30 * time.Second
 )
 
 // A peerWatch is a call of Wait on the channel, and its result.
