@@ -71,7 +71,8 @@ type Config struct {
 	GetKey func(ctx context.Context, id authseed.KeyID) (authseed.Key, error)
 
 	// Agreements, at most 16, are in order of preference; the server's order
-	// decides. The default is PPM, then VVTPM, then kx.None.
+	// decides. The default is kx.DefaultPPM, kx.DefaultVVTPM, kx.WideVVTPM and
+	// kx.None.
 	Agreements []kx.KeyAgreement
 
 	// Hybrid is the key share that a client sends, and the weakest that a
@@ -137,7 +138,7 @@ type Config struct {
 }
 
 var (
-	defaultAgreements = []kx.KeyAgreement{kx.DefaultPPM(), kx.DefaultVVTPM(), kx.None()}
+	defaultAgreements = []kx.KeyAgreement{kx.DefaultPPM(), kx.DefaultVVTPM(), kx.WideVVTPM(), kx.None()}
 	defaultCiphers    = record.DefaultCiphers()
 )
 

@@ -20,6 +20,12 @@ import (
 	"github.com/neuralkx/neuralkx/kx"
 )
 
+func TestADefaultServerAcceptsTheWideVVTPM(t *testing.T) {
+	p := both(config())
+	p.cfg[Client].Agreements = []kx.KeyAgreement{kx.WideVVTPM()}
+	assert.Equal(t, kx.WideVVTPM().Name(), p.succeed(t).State.Agreement)
+}
+
 func TestNoneTakesThreeFlights(t *testing.T) {
 	p, cache := both(config()), &oneSlot{}
 	p.cfg[Client].Agreements, p.cfg[Client].SessionCache = []kx.KeyAgreement{kx.None()}, cache

@@ -17,7 +17,7 @@ import (
 //	vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk
 //
 // Parameters may be left out or come in any order. "tpm" and "cvtpm" are vvtpm
-// with one and two lanes.
+// with one and two lanes, and "vvtpm-wide" has the parameters of [WideVVTPM].
 //
 // "none" is [None]. "kem:" and the name of one of circl's schemes, as in
 // kem:ML-KEM-1024 or kem:X-Wing, is [FromKEM] of that scheme.
@@ -36,11 +36,13 @@ func Parse(name string) (KeyAgreement, error) {
 		}
 		return newPPM(p)
 	case "vvtpm":
-		return parseVVTPM(list, 0)
+		return parseVVTPM(list, defaultVVTPM, 0)
+	case "vvtpm-wide":
+		return parseVVTPM(list, wideVVTPM, 0)
 	case "tpm":
-		return parseVVTPM(list, 1)
+		return parseVVTPM(list, defaultVVTPM, 1)
 	case "cvtpm":
-		return parseVVTPM(list, 2)
+		return parseVVTPM(list, defaultVVTPM, 2)
 	case "kem":
 		return parseKEM(list)
 	case "none":
@@ -49,12 +51,11 @@ func Parse(name string) (KeyAgreement, error) {
 		}
 		return None(), nil
 	}
-	return nil, fmt.Errorf("%w: unknown agreement %q; use ppm, vvtpm, tpm, cvtpm, kem or none, as in ppm:g=256,n=4 or kem:ML-KEM-1024", ErrParameter, kind)
+	return nil, fmt.Errorf("%w: unknown agreement %q; use ppm, vvtpm, vvtpm-wide, tpm, cvtpm, kem or none, as in ppm:g=256,n=4 or kem:ML-KEM-1024", ErrParameter, kind)
 }
 
-// parseVVTPM insists on that many lanes, unless it is 0.
-func parseVVTPM(list string, lanes int) (KeyAgreement, error) {
-	p := defaultVVTPM
+// parseVVTPM changes p by the list. It insists on that many lanes, unless that is 0.
+func parseVVTPM(list string, p tpm.Params, lanes int) (KeyAgreement, error) {
 	if lanes != 0 {
 		p.Lanes = lanes
 	}

@@ -9,10 +9,19 @@ import (
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
-var defaultVVTPM = tpm.Params{K: 3, N: 128, L: 10, Lanes: 3, Batch: 512, Rule: tpm.Walk}
+var (
+	defaultVVTPM = tpm.Params{K: 3, N: 128, L: 10, Lanes: 3, Batch: 512, Rule: tpm.Walk}
+	wideVVTPM    = tpm.Params{K: 3, N: 512, L: 7, Lanes: 10, Batch: 192, Rule: tpm.Walk}
+)
 
 // DefaultVVTPM returns vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk.
 func DefaultVVTPM() KeyAgreement { return newValidVVTPM(defaultVVTPM) }
+
+// WideVVTPM returns vvtpm:k=3,n=512,l=7,lanes=10,batch=192,rule=walk, which
+// [Parse] knows as "vvtpm-wide". It takes five times as long as [DefaultVVTPM],
+// and the attacks of package kx/attack seldom break it. That does not make it
+// secure: docs/papers.md says what was tried.
+func WideVVTPM() KeyAgreement { return newValidVVTPM(wideVVTPM) }
 
 // VVTPM returns the agreement of vector-valued tree parity machines, which
 // docs/vvtpm.md specifies. Fields of p that are zero take the values of
