@@ -1,7 +1,9 @@
 package conn
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +43,9 @@ type census struct {
 	expiry time.Time
 }
 
-// promises count the connections given out so lately that the program may not yet
-// have opened what it needs for them. A round of the patrol lets every goroutine run.
+// promises count the connections that Accept gave out in this round of the patrol
+// and the last. The program may not yet have opened its own descriptor for each.
+// Older ones are left to the census, since a round lets every goroutine run.
 type promises struct{ thisRound, lastRound int }
 
 // free returns the descriptors that are unused, or in use by visitors. It needs l.mu.
@@ -96,8 +99,8 @@ func (l *lobby) share() share {
 	return share{all: ours(free / 3 * 2), withHello: ours(free / 2)}
 }
 
-// keepToShare evicts what it may of the visitors beyond the lobby's share, and
-// reports whether the lobby is within it. It needs l.mu.
+// keepToShare evicts silent strangers and stuck visitors while the lobby is over
+// its share, and reports whether it is now within it. It needs l.mu.
 func (l *lobby) keepToShare() bool {
 	if l.visitors <= minShare {
 		return true
@@ -124,9 +127,9 @@ func (l *lobby) keepToShare() bool {
 
 // stuck returns a visitor that has sent a hello and is getting nowhere, or nil.
 // Unless such visitors give way, clients of other keys stay unseen behind them
-// in the system's backlog. Where a whole line has stopped, its newest goes: the
-// oldest stay as the evidence, so the backlog drains without another wait. It
-// needs l.mu.
+// in the system's backlog. Where a whole line has stopped, its oldest visitor is
+// kept, because the line counts as stopped only by that one's long wait. So the
+// backlog drains without another wait of stuckTime. It needs l.mu.
 func (l *lobby) stuck(now time.Time, s share) *visitor {
 	if l.lookups.len > s.all/4 && min(now.Sub(l.keyFound), now.Sub(l.lookups.first.since)) >= stuckTime {
 		return l.lookups.last
@@ -134,16 +137,21 @@ func (l *lobby) stuck(now time.Time, s share) *visitor {
 	if now.Before(l.nextSearch) {
 		return nil
 	}
-	switch v := l.stalled(now, stuckTime, max(l.taken()/max(len(l.groups), 1), 2)); {
+	switch v := l.stalled(maps.Values(l.groups), now, stuckTime, max(l.taken()/max(len(l.groups), 1), 2)); {
 	case v == nil:
 		l.nextSearch = now.Add(patrolInterval / 2) // a search visits every key
 		return nil
 	case v.silence(now) < stuckTime:
 		return v
+	case v.group.places > v.group.running.len:
+		// Some of the key's clients wait for Accept. Its queue stands still
+		// because of the program, so only the silent client is at fault.
+		return v
 	case v.group.waiting.len > 0:
 		return v.group.waiting.last
 	default:
-		return v.group.running.last
+		// Not the newest, who may be honest and has had no time to answer.
+		return cmp.Or(v.next, v)
 	}
 }
 

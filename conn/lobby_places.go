@@ -3,6 +3,8 @@ package conn
 import (
 	"container/heap"
 	"encoding/binary"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/neuralkx/neuralkx/authseed"
@@ -134,8 +136,19 @@ func (l *lobby) withdraw(v *visitor, to stage) {
 // displaceStalled evicts stalled handshakes for keys that wait with less than
 // their fair share. It needs l.mu.
 func (l *lobby) displaceStalled() {
+	if len(l.queue) == 0 || !l.belowFairShare(l.queue[0]) {
+		return
+	}
+	// Only a key with several places can lose one. Thousands of other keys may
+	// wait, and must not be searched again for each eviction.
+	var large []*keyGroup
+	for _, g := range l.groups {
+		if g.places > 1 {
+			large = append(large, g)
+		}
+	}
 	for now := l.clock.now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
-		v := l.stalled(now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
+		v := l.stalled(slices.Values(large), now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
 		if v == nil {
 			return
 		}
@@ -143,13 +156,13 @@ func (l *lobby) displaceStalled() {
 	}
 }
 
-// stalled returns the oldest handshake that waits for its client, of the key with
-// the most places, if that is stalled: its silence has reached the limit, or it
-// has used half its time. Keys with fewer than that many places are passed over.
-// It needs l.mu.
-func (l *lobby) stalled(now time.Time, limit time.Duration, places int) (found *visitor) {
-	for _, g := range l.groups {
-		if g.places < places {
+// stalled looks at the oldest handshake that waits for its client, in each group
+// with at least minPlaces. That handshake is stalled if its silence has reached
+// limit, or if it has used both limit and half its timeout. Of the stalled ones,
+// it returns that of the group with the most places, or nil. It needs l.mu.
+func (l *lobby) stalled(groups iter.Seq[*keyGroup], now time.Time, limit time.Duration, minPlaces int) (found *visitor) {
+	for g := range groups {
+		if g.places < minPlaces {
 			continue
 		}
 		v := g.running.first
@@ -157,7 +170,7 @@ func (l *lobby) stalled(now time.Time, limit time.Duration, places int) (found *
 			v = v.next
 		}
 		if v != nil && (v.silence(now) >= limit || v.timeUsed(now) >= max(l.timeout/2, limit)) {
-			found, places = v, g.places+1
+			found, minPlaces = v, g.places+1
 		}
 	}
 	return found
