@@ -1,6 +1,7 @@
 package nkxhttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -51,10 +52,9 @@ func (p *http2Path) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, http.ErrSkipAltProtocol
 	}
 
-	attempt, body := req, (*heldBody)(nil)
+	attempt, body := asHTTPS(req), (*heldBody)(nil)
 	if req.Body != nil && req.Body != http.NoBody {
 		body = &heldBody{body: req.Body, held: true}
-		attempt = new(*req)
 		attempt.Body = body
 	}
 	resp, err := p.transport().RoundTrip(attempt)
@@ -71,6 +71,21 @@ func (p *http2Path) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Request = req
 	}
 	return resp, err
+}
+
+// asHTTPS returns a copy of req for the same host and port, with the scheme https.
+// Only that scheme lets net/http go straight to an open HTTP/2 connection. A
+// handler cannot tell the difference.
+func asHTTPS(req *http.Request) *http.Request {
+	r := new(*req)
+	if req.URL.Scheme == "http" && req.URL.Host != "" {
+		r.URL, r.Host = new(*req.URL), cmp.Or(req.Host, req.URL.Host)
+		r.URL.Scheme = "https"
+		if r.URL.Port() == "" {
+			r.URL.Host = net.JoinHostPort(r.URL.Hostname(), "80")
+		}
+	}
+	return r
 }
 
 func (p *http2Path) transport() *http.Transport {

@@ -179,6 +179,32 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 	assert.Nil(t, nkxhttp.NewTransport(nil).Proxy, "net/http may have read the variables before this test set them")
 }
 
+func TestHostAndPortFollowTheURL(t *testing.T) {
+	eachVersion(t, func(t *testing.T, protocols []string, _ string) {
+		s := newSite(t, protocols, func(w http.ResponseWriter, r *http.Request) {
+			assert.Nil(t, r.TLS)
+			io.WriteString(w, r.Host+r.URL.String())
+		})
+		dialled := make(chan string, 10)
+		client := newClient(t, nkxhttp.NewDialerTransport(conn.Dialer{
+			Config: s.config(protocols...),
+			NetDial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+				dialled <- addr
+				return new(net.Dialer).DialContext(ctx, network, s.addr)
+			},
+		}))
+		for host, addr := range map[string]string{"a.test": "a.test:80", "a.test:7": "a.test:7", "[::1]": "[::1]:80"} {
+			target := &url.URL{Scheme: "http", Host: host, Path: "/path"}
+			resp, err := client.Do(&http.Request{URL: target})
+			reply, err := text(resp, err)
+			require.NoError(t, err)
+			assert.Equal(t, host+"/path", reply)
+			assert.Equal(t, addr, await.Value(t, dialled))
+			assert.Equal(t, "http://"+host+"/path", resp.Request.URL.String())
+		}
+	})
+}
+
 func TestExplicitProxyMustHoldTheKey(t *testing.T) {
 	proxy, heard := newOutsider(t)
 	for _, scheme := range []string{"http", "https", "socks5"} {
