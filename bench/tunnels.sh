@@ -3,8 +3,8 @@
 #
 #   load -> client end -> server end -> backend
 #
-# Memory is how much each end's resident set grows for 5,000 connections that
-# have carried a byte each way, in new processes. First reply is the time from
+# Memory is how much each end's resident set grows for each connection that
+# has carried a byte each way, in new processes. First reply is the time from
 # connecting to the echo of a byte, with a 40 ms round trip between the two ends;
 # connections follow each other with no pause. The rest is on loopback.
 # Throughput is one download. New connections come from eight clients at once;
@@ -24,7 +24,8 @@ export LC_ALL=C PATH=$PATH:/usr/sbin
 repeats=${REPEATS:-5}
 duration=${DURATION:-1s}
 tools=(nkx spiped stunnel)
-readonly round_trip=40ms idle_connections=5000 here=192.0.2.1 mirror=192.0.2.2 backend=7000
+declare -A idle_connections=([nkx]=5000 [spiped]=1000 [stunnel]=1000) # with 5,000 for all three, a run takes five minutes
+readonly round_trip=40ms here=192.0.2.1 mirror=192.0.2.2 backend=7000
 
 if [[ ${1:-} != --inside ]]; then
 	for program in go ip unshare spiped stunnel4; do
@@ -144,7 +145,7 @@ echo "memory" >&2
 for tool in "${tools[@]}"; do
 	stop_pair "$tool" near
 	start_pair "$tool" idle 127.0.0.1
-	./tunnelload idle "${entry[$tool-idle]}" "$idle_connections" "${pid[$tool-idle-client]}" "${pid[$tool-idle-server]}" >"$tool.idle"
+	./tunnelload idle "${entry[$tool-idle]}" "${idle_connections[$tool]}" "${pid[$tool-idle-client]}" "${pid[$tool-idle-server]}" >"$tool.idle"
 	stop_pair "$tool" idle
 done
 

@@ -65,7 +65,7 @@ type channelOptions struct {
 
 func (o *channelOptions) define(f *pflag.FlagSet) {
 	f.StringVar(&o.serverName, "server-name", "", "a `NAME` that both ends must give, so that outsiders cannot redirect a connection")
-	f.StringArrayVar(&o.agreements, "agreement", nil, "agreement `NAME`, such as vvtpm:lanes=2, kem:ML-KEM-1024 or none; repeat to allow several (default ppm, vvtpm, none)")
+	f.StringArrayVar(&o.agreements, "agreement", nil, "agreement `NAME`, such as vvtpm:lanes=2, kem:ML-KEM-1024 or none; repeat to allow several (default ppm, vvtpm, vvtpm-wide, none)")
 	f.TextVar(&o.hybrid, "hybrid", conn.X25519MLKEM768, "key share `MODE`, for a server the weakest allowed: X25519MLKEM768, X25519 or InsecureNeuralOnly")
 	f.DurationVar(&o.sockets.Timeout, "timeout", handshake.DefaultTimeout, "time allowed for connecting, and for the handshake")
 	f.DurationVar(&o.sockets.KeepAlive, "keepalive", 15*time.Second, "idle time between heartbeats, and between TCP keep-alive probes; 0 for none")
@@ -78,7 +78,7 @@ func (o *channelOptions) defineListening(f *pflag.FlagSet) {
 }
 
 func completeChannelFlags(cmd *cobra.Command) {
-	complete(cmd, "agreement", "ppm", "vvtpm", "tpm", "cvtpm", "none")
+	complete(cmd, "agreement", "ppm", "vvtpm", "tpm", "cvtpm", "vvtpm-wide", "none")
 	complete(cmd, "hybrid", conn.X25519MLKEM768.String(), conn.X25519.String(), conn.InsecureNeuralOnly.String())
 }
 
