@@ -76,7 +76,11 @@ func (c *Conn) Close() error {
 	// Whoever closes on a stalled Write wants to be rid of it, and has no clean end to lose.
 	if !backedUp || c.out.ending == whole {
 		limit := c.linger.begun + lingerTime
-		sent := c.awaitUntil(min(limit, cmp.Or(c.out.deadline.at, limit)), func() bool { return !c.sending() })
+		until := min(limit, cmp.Or(c.out.deadline.at, limit))
+		if !backedUp && !c.socket().Valid() { // only a bare socket has been tried already
+			until = max(until, c.linger.begun+handOverTime)
+		}
+		sent := c.awaitUntil(until, func() bool { return !c.sending() })
 		if !sent && c.age() >= limit && c.socket().Valid() {
 			return errStillSending
 		}
@@ -87,7 +91,7 @@ func (c *Conn) Close() error {
 	return nil
 }
 
-var errStillSending = fmt.Errorf("neuralkx: the peer took no data for %v; the stream's end is sent only if this process lives on: %w",
+var errStillSending = fmt.Errorf("neuralkx: the transport had no room for %v; the stream's end is sent only if this process lives on: %w",
 	lingerTime, os.ErrDeadlineExceeded)
 
 // Shutdown is Close, but then waits until the peer has closed too. It returns nil

@@ -327,7 +327,7 @@ func TestCloseFreesAWrite(t *testing.T) {
 }
 
 func TestCloseWaitsForRoomWithinTheWriteDeadline(t *testing.T) {
-	for deadline, want := range map[time.Duration]time.Duration{-time.Second: 0, time.Second: time.Second, time.Hour: 4 * time.Second} {
+	for deadline, want := range map[time.Duration]time.Duration{-time.Second: 25 * time.Millisecond, time.Second: time.Second, time.Hour: 4 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			client, server := connect(t, pipe)
 			begin := time.Now()
@@ -338,6 +338,31 @@ func TestCloseWaitsForRoomWithinTheWriteDeadline(t *testing.T) {
 			assert.NoError(t, errors.Join(err, server.Close()), "a slow reader still gets a clean end")
 		})
 	}
+}
+
+func TestClosePastItsDeadlineStillSendsTheEndIfThereIsRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		wait := readAll(server)
+		require.NoError(t, errors.Join(client.SetDeadline(past), client.Close()))
+		client.Abort() // as if the process exited
+		_, err := wait()
+		assert.NoError(t, err)
+	})
+}
+
+func TestShutdownEndsAsSoonAsBothHaveClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		begin := time.Now()
+		for range 100 {
+			client, server := connect(t, pipe)
+			readAll(client)
+			readAll(server)
+			wait := shutdown(t, client)
+			require.NoError(t, errors.Join(server.Shutdown(t.Context()), wait()))
+		}
+		assert.Zero(t, time.Since(begin))
+	})
 }
 
 func TestAbortEndsEveryWaitAtOnce(t *testing.T) {
@@ -464,7 +489,7 @@ func TestLastingTimeoutsAreFinalErrors(t *testing.T) {
 	client, _ := connect(t, insideTLS)
 	require.NoError(t, client.SetWriteDeadline(time.Now().Add(time.Second)))
 	_, err := client.Write(make([]byte, 8<<20))
-	requireTimeout(t, err)
+	requireFinal(t, client, err)
 	require.NoError(t, client.SetWriteDeadline(time.Time{}))
 	_, err = client.Write([]byte("x"))
 	requireFinal(t, client, err)

@@ -82,12 +82,15 @@ func (c *Conn) awaitUntil(age time.Duration, done func() bool) bool {
 }
 
 // recoverable reports whether a call of the transport, begun at the given age,
-// has met a timeout after which it still works. Some transports, such as a
-// tls.Conn, repeat a timeout for ever. The caller sets suspect if the call moved no
+// has met a timeout after which it still works. Some transports
+// repeat a timeout for ever. The caller sets suspect if the call moved no
 // byte and no deadline of ours passed during it. Until the program has set one,
 // the cause may be a deadline that it set on the transport itself.
 func (c *Conn) recoverable(d *deadline, err error, begun time.Duration, suspect bool) bool {
 	timeout := err != nil && isDeadline(err)
+	if _, layered := c.raw.(interface{ NetConn() net.Conn }); timeout && layered && !isTemporary(err) {
+		return false // that is how a tls.Conn says that a write timeout has broken it
+	}
 	if timeout && suspect && (d.known || c.closed || !isTemporary(err)) && c.age()-begun < instant {
 		d.falseTimeouts++
 	} else {

@@ -15,9 +15,10 @@ const (
 	// stallTime is how long it waits for any progress while that is not known.
 	stallTime = 5 * time.Minute
 
-	// handOverTime is how long Close waits for a WriteTo to learn whether its
-	// writer has taken the last bytes. That writer's consumer may be who closes.
-	handOverTime = 100 * time.Millisecond
+	// handOverTime is how long Close waits for another goroutine to finish what
+	// should not block: a WriteTo, to learn that its writer has taken the last
+	// bytes, and the sender, if the write deadline has left it no time.
+	handOverTime = 25 * time.Millisecond
 
 	// lingerInterval is how often it asks the system what is undelivered.
 	lingerInterval = time.Second
@@ -92,11 +93,11 @@ func (c *Conn) drain() {
 	if !c.released {
 		_ = c.raw.SetReadDeadline(time.Time{}) // without deadlines, there is none to clear
 	}
-	for !c.released && !c.in.peerClosed() {
+	// The first check is for a Read that took in the peer's last records as it left.
+	for c.checkLinger(); !c.released && !c.in.peerClosed(); c.checkLinger() {
 		var err error
 		c.unlocked(func() { err = c.dropData() })
 		c.linger.dataCame = c.linger.dataCame || err == nil
-		c.checkLinger()
 	}
 }
 

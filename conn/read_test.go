@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -95,6 +97,22 @@ func TestReadTimeoutAtEveryOffset(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, allMessages, string(before)+after)
 	}
+}
+
+func TestAReplacedDeadlineOfTheTransportDoesNotReachARead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := connect(t, pipe)
+		go io.Copy(io.Discard, server)
+		require.NoError(t, client.NetConn().SetReadDeadline(time.Now().Add(time.Second)))
+		for range 20 { // a program that only writes has the transport read for it
+			write(t, client, []byte{1})
+			time.Sleep(time.Second / 4)
+		}
+		require.NoError(t, client.SetReadDeadline(time.Now().Add(time.Minute)))
+		go server.Write([]byte{2})
+		_, err := client.Read(make([]byte, 1))
+		assert.NoError(t, err)
+	})
 }
 
 func TestCutAtEveryOffset(t *testing.T) {

@@ -28,12 +28,13 @@ const (
 // It is the source of a record.Reader, which offers the same memory again until
 // it has collected the result. Conn.mu guards its fields, and its methods take it.
 type relay struct {
-	c     *Conn
-	run   func() // relay.readTransport, made once so that reading does not allocate
-	state relayState
-	buf   []byte
-	n     int
-	err   error
+	c       *Conn
+	run     func() // relay.readTransport, made once so that reading does not allocate
+	state   relayState
+	changes uint32 // of the read deadline, when the read began
+	buf     []byte
+	n       int
+	err     error
 }
 
 func newRelay(c *Conn) *relay {
@@ -54,13 +55,16 @@ func (r *relay) read(p []byte, wait bool) (int, error) {
 		switch {
 		case c.released || forProgram && c.closed:
 			return 0, errLeft
+		case r.state == relayDone && r.n == 0 && r.changes != c.in.deadline.changes && isDeadline(r.err):
+			r.state = relayIdle // the transport's own deadline passed before the program replaced it
+			continue
 		case r.state == relayDone:
 			r.state = relayIdle
 			return r.n, r.err
 		case forProgram && c.in.deadline.passed(c):
 			return 0, os.ErrDeadlineExceeded
 		case r.state == relayIdle:
-			r.state, r.buf = relayReading, p
+			r.state, r.buf, r.changes = relayReading, p, c.in.deadline.changes
 			go r.run()
 		}
 		switch {
