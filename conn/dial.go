@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 	"time"
 
 	"github.com/neuralkx/neuralkx/handshake"
@@ -76,11 +77,15 @@ func (d *Dialer) dial(ctx context.Context, network, addr string) (*Conn, error) 
 		return nil, err
 	}
 
+	// The share is made while the transport connects. Another processor would take
+	// up the new goroutine only after 75 µs; it takes up this one in 12 µs if it yields.
 	prepared := make(chan struct{})
 	go func() {
+		growStack()
 		m.Prepare()
 		close(prepared)
 	}()
+	runtime.Gosched()
 	connecting, cancel := context.WithTimeout(ctx, cmp.Or(d.Config.HandshakeTimeout, handshake.DefaultTimeout))
 	defer cancel()
 	raw, err := netDial(connecting, network, addr)
