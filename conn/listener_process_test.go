@@ -145,6 +145,15 @@ type serverProcess struct {
 	out   *json.Decoder
 }
 
+// startChild starts this test binary again, which it cannot under an emulator.
+func startChild(t *testing.T, child *exec.Cmd) {
+	err := child.Start()
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+}
+
 func startServer(t *testing.T, plan serverPlan, keys ...authseed.Key) *serverProcess {
 	for _, k := range keys {
 		plan.Keys = append(plan.Keys, k.Encode())
@@ -158,7 +167,7 @@ func startServer(t *testing.T, plan serverPlan, keys ...authseed.Key) *serverPro
 	require.NoError(t, err)
 	out, err := child.StdoutPipe()
 	require.NoError(t, err)
-	require.NoError(t, child.Start())
+	startChild(t, child)
 	t.Cleanup(func() { child.Wait() }) // its context has killed it
 	p := &serverProcess{t: t, ctx: ctx, in: in, out: json.NewDecoder(out)}
 	require.NoError(t, p.out.Decode(&p.addrs))

@@ -110,9 +110,13 @@ func TestLoadOpenConnections(t *testing.T) {
 	child.Env = append(os.Environ(), "NKX_LOAD_SERVER="+addr+" "+key.Encode())
 	ctx, exited := context.WithCancel(ctx)
 	begin := time.Now()
-	wait := later(func() ([]byte, error) {
+	defer exited()
+	var output strings.Builder
+	child.Stdout, child.Stderr = &output, &output
+	startChild(t, child)
+	wait := soon(func() error {
 		defer exited()
-		return child.CombinedOutput()
+		return child.Wait()
 	})
 
 	var open []*conn.Conn
@@ -130,8 +134,8 @@ func TestLoadOpenConnections(t *testing.T) {
 		_, err := io.Copy(c, c)
 		assert.NoError(t, errors.Join(err, c.Close()))
 	}
-	output, err := wait()
-	require.NoError(t, err, "%s", output)
+	err := wait()
+	require.NoError(t, err, output.String())
 	assert.Equal(t, total, len(open))
 	assert.Empty(t, failures)
 	t.Logf("%d connections open after %v, in %d KiB of the server's heap", len(open), took, (heapAfter-heap)>>10)
