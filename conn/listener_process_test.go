@@ -145,15 +145,6 @@ type serverProcess struct {
 	out   *json.Decoder
 }
 
-// startChild starts this test binary again, which it cannot under an emulator.
-func startChild(t *testing.T, child *exec.Cmd) {
-	err := child.Start()
-	if errors.Is(err, syscall.ENOEXEC) {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
-}
-
 func startServer(t *testing.T, plan serverPlan, keys ...authseed.Key) *serverProcess {
 	for _, k := range keys {
 		plan.Keys = append(plan.Keys, k.Encode())

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -93,6 +94,15 @@ func TestLoadHandshakes(t *testing.T) {
 	assert.Equal(t, total, done.Load())
 	assert.Empty(t, failures)
 	t.Logf("%d handshakes, %.3f flights each", done.Load(), float64(flights.Load())/float64(total))
+}
+
+// startChild starts this test binary again, which it cannot under an emulator.
+func startChild(t *testing.T, child *exec.Cmd) {
+	err := child.Start()
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
 }
 
 // The clients are a second process, so that each has one descriptor a
