@@ -1,12 +1,14 @@
 // Package attack simulates eavesdroppers on the neural key agreements.
 //
-// An [Experiment] runs two partners of its own making, on the machines that
-// the agreements use, and shows an [Eavesdropper] the inputs and the outputs
-// that they exchange. Nothing here touches a network. In package conn the
-// inputs are secret and the outputs encrypted, so these attacks measure what
-// the neural secret is worth once everything around it has failed.
+// An [Experiment] runs partners of its own making, on the machines that the
+// agreements use, and shows an [Eavesdropper] the inputs and the outputs that
+// they exchange. A [Variant] changes their protocol. Nothing here touches a
+// network. In package conn the inputs are secret and the outputs encrypted, so
+// these attacks measure what the neural secret is worth once everything around
+// it has failed.
 //
-// docs/papers.md has the results; cmd/nkxlab is the command.
+// docs/papers.md has the results. Package cmd/nkxlab/lab adds sweeps,
+// statistics and plots, also for attacks and variants of your own.
 package attack
 
 import (
@@ -29,29 +31,23 @@ type Eavesdropper[View any] interface {
 }
 
 // An Ensemble is an [Eavesdropper] with many candidates for her guess.
-// [Result.Any] tells whether one was right, whichever she picked.
+// [Verdict.Any] tells whether one was right, whichever she picked.
 type Ensemble interface {
 	Candidates() iter.Seq[[]int8]
 }
 
-// A PPMView is the public part of one batch of inner rounds.
-type PPMView struct {
-	Inputs *ppm.Inputs
-	A, B   ppm.Bits // the partners' outputs τ
-	Steps  ppm.Bits // the rounds in which those are equal
+// A Worker is an [Eavesdropper] who counts her operations for [Result.Work]. An
+// operation reads or changes one weight, one state bit or one probability.
+type Worker interface {
+	Work() int64
 }
 
-// A LaneView is the public part of one batch of one lane.
-type LaneView struct {
-	Inputs *tpm.Inputs // every lane of a machine reads this lane's inputs
-	A, B   tpm.Outputs // of the whole batch, by Inputs.Index
-}
-
-// Output returns partner A's output in a round, and whether B's equals it,
-// which makes the round a learning step.
-func (v *LaneView) Output(round int) (tau int, step bool) {
-	i := v.Inputs.Index(round, 0)
-	return v.A.At(i), v.A.At(i) == v.B.At(i)
+// A HiddenGuesser is an [Eavesdropper] with an estimate of A's hidden units in
+// the learning step that she observed last. Under [Variant.Register] her inputs
+// follow that estimate. Those of other eavesdroppers follow the geometric
+// correction of their Guess.
+type HiddenGuesser interface {
+	GuessHidden() tpm.Hidden
 }
 
 // An Attack makes eavesdroppers. Either function is nil if the attack does not
@@ -67,9 +63,20 @@ type Attack struct {
 	// attacking them one by one loses nothing.
 	Lane func(p tpm.Params, rand io.Reader) (Eavesdropper[LaneView], error)
 
-	beliefs bool  // she keeps a distribution for each weight, which costs more
-	invalid error // for NewExperiment to report
+	family  family
+	team    []Attack // the members of Best
+	invalid error    // for NewExperiment to report
 }
 
-// ErrParameter reports an attack or an experiment outside its limits.
+// A family is a kind of attack that experiments treat apart.
+type family int
+
+const (
+	imitating   family = iota // runs machines like the partners'
+	independent               // and those never influence each other
+	breeding                  // runs them many times over, on a PPM
+	believing                 // keeps a distribution for each weight or bit
+)
+
+// ErrParameter reports an attack, a variant or an experiment outside its limits.
 var ErrParameter = errors.New("attack: invalid parameter")

@@ -2,6 +2,7 @@ package attack
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -57,6 +58,34 @@ func TestImitatorsFailOnThePPM(t *testing.T) {
 	}
 }
 
+func TestGeneticBreaksThePPM(t *testing.T) {
+	assert.GreaterOrEqual(t, share(repeat(t, "ppm:g=128,n=4", new(Genetic(100, 10, 20)), 20), success), 0.9)
+}
+
+// A large ensemble goes through a batch round by round, and must end the same.
+func TestEnsemblesSplitTheirWork(t *testing.T) {
+	split := Attack{Machines: 9, Lane: func(p tpm.Params, rand io.Reader) (Eavesdropper[LaneView], error) {
+		e, err := newLaneImitators(p, 9, tactic{correct: true, voteFrom: 100, voteEvery: 2}, rand)
+		e.atOnce = 0
+		return e, err
+	}}
+	const name = "cvtpm:n=70,l=3,batch=13"
+	assert.Equal(t, traceOf(t, name, new(Majority(9)), 0, 0, 1), traceOf(t, name, &split, 0, 0, 1))
+}
+
+// Ignoring that a unit's chance to move depends on its weights gives some 2%.
+func TestProbabilisticFollowsAntiHebb(t *testing.T) {
+	assert.Greater(t, share(repeat(t, "tpm:n=100,l=3,batch=1,rule=antihebb", new(Probabilistic()), 40), success), 0.2)
+}
+
+func TestShiftAllIsShiftOfAll(t *testing.T) {
+	for down := range 2 {
+		want, got := []float64{0.125, 0.5, 0.125, 0.25}, []float64{0.125, 0.5, 0.125, 0.25}
+		assert.Equal(t, shift(want, down, 1, 0), shiftAll(got, down))
+		assert.Equal(t, want, got)
+	}
+}
+
 // literalPPM is section 4 of the PPM paper, one inner round at a time.
 type literalPPM struct {
 	ppm.Params
@@ -91,14 +120,13 @@ func (e *literalPPM) Observe(v *PPMView) {
 func TestPPMImitatorsAreThePapers(t *testing.T) {
 	for _, p := range []ppm.Params{{G: 128, N: 4}, {G: 70, N: 5}} {
 		for _, a := range []Attack{Simple(), Geometric(), Majority(7)} {
-			started, err := newPPMPartners(p, &a, newRandomness(1, 0))
+			s, err := newPPMPartners(p, []Attack{a}, false, newRandomness(t.Context(), 1, 0))
 			require.NoError(t, err)
-			s := started.(*ppmPartners)
-			fast := s.eve
+			fast := s.eves[0]
 			slow := &literalPPM{Params: p, correct: a.Name != "simple", states: slices.Collect(fast.(Ensemble).Candidates())}
-			s.eve = both{fast, slow}
+			s.eves[0] = both{fast, slow}
 			for range 5 {
-				_, _, err := s.batch()
+				_, err := s.batch()
 				require.NoError(t, err)
 				require.Equal(t, slow.Guess(), fast.Guess(), a.Name)
 			}
@@ -109,25 +137,24 @@ func TestPPMImitatorsAreThePapers(t *testing.T) {
 // After one outer round, the machines of the majority attack are one machine,
 // and go on as a geometric attacker with that state does.
 func TestPPMMajorityCollapses(t *testing.T) {
-	p, rand := ppm.Params{G: 128, N: 4}, newRandomness(1, 0)
-	started, err := newPPMPartners(p, new(Majority(9)), rand)
+	p, rand := ppm.Params{G: 128, N: 4}, newRandomness(t.Context(), 1, 0)
+	s, err := newPPMPartners(p, []Attack{Majority(9)}, false, rand)
 	require.NoError(t, err)
-	s := started.(*ppmPartners)
-	many := s.eve.(*ppmImitators)
+	many := s.eves[0].(*ppmImitators)
 	distinct := func() int { return len(slices.CompactFunc(slices.Collect(many.Candidates()), slices.Equal)) }
 	require.Equal(t, 9, distinct())
-	rounds, _, err := s.batch()
+	first, err := s.batch()
 	require.NoError(t, err)
-	require.Equal(t, 1, rounds)
+	require.Equal(t, 1, first.rounds)
 	require.Equal(t, 1, distinct())
 
 	one, err := newPPMImitators(p, 1, tactic{correct: true}, rand.eve)
 	require.NoError(t, err)
 	one.machines[0].SetState(many.machines[0].State())
-	s.eve = both{many, one}
+	s.eves[0] = both{many, one}
 	for range 10 {
 		before := one.Guess()
-		_, _, err := s.batch()
+		_, err := s.batch()
 		require.NoError(t, err)
 		require.NotEqual(t, before, one.Guess())
 		require.Equal(t, one.Guess(), many.Guess())
@@ -175,9 +202,6 @@ func TestLaneByLanePicksWell(t *testing.T) {
 func TestExtremeShapes(t *testing.T) {
 	for _, name := range []string{"tpm:k=1,n=1,l=1,batch=1", "tpm:k=8,n=3,l=1,batch=9", "tpm:k=1,n=2,l=20,batch=300", "ppm:g=2,n=1", "ppm:g=67,n=5"} {
 		for _, a := range []Attack{Simple(), Majority(2), Genetic(1, 0, 1), Genetic(300, 64, 64), Probabilistic()} {
-			if a.PPM == nil && name[0] == 'p' {
-				continue
-			}
 			for _, p := range traceOf(t, name, &a, 0, 600, 50) {
 				require.LessOrEqual(t, math.Abs(p.Eve.Overlap), 1+1e-9, "%s on %s", a.Name, name)
 			}
@@ -188,7 +212,7 @@ func TestExtremeShapes(t *testing.T) {
 func TestCull(t *testing.T) {
 	for _, c := range []struct{ fit, unfit, hopeless, wantUnfit int }{{30, 10, 10, 0}, {5, 25, 20, 15}, {0, 20, 30, 20}} {
 		p := tpm.Params{K: 3, N: 8, L: 100, Lanes: 1, Batch: 1}
-		e, err := newPopulation(p, 100, 10, 20, newRandomness(1, 0).eve)
+		e, err := newPopulation(p, 100, 10, 20, newRandomness(t.Context(), 1, 0).eve)
 		require.NoError(t, err)
 		fitness := slices.Concat(slices.Repeat([]int{9}, c.unfit), slices.Repeat([]int{10}, c.fit), make([]int, c.hopeless))
 		e.members = nil
@@ -212,7 +236,7 @@ func TestStateBeliefIsBayesRule(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for n := 1; n <= 5; n++ {
 		for tau := range 2 {
-			eve, err := newStateBelief(ppm.Params{G: 2 * n, N: n}, newRandomness(1, 0).eve)
+			eve, err := newStateBelief(ppm.Params{G: 2 * n, N: n}, newRandomness(t.Context(), 1, 0).eve)
 			require.NoError(t, err)
 			e, slots := eve.(*stateBelief), make([]slot, 2*n)
 			for i, pi := range random.Perm(2 * n) {

@@ -3,7 +3,6 @@ package attack
 import (
 	"math"
 
-	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/ppm"
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
@@ -22,41 +21,72 @@ type Cost struct {
 // outside this package to cost as much as its Machines.
 func (e *Experiment) Cost() Cost { return e.cost }
 
-func ppmCost(p ppm.Params, a *Attack, limits kx.Limits) Cost {
+// rounds is how long a run of the expected length goes on.
+func (e *Experiment) rounds(expected float64) float64 {
+	// A watcher who catches up ends the run, but that cannot be foreseen.
+	return max(min(expected, float64(e.maxBatches())*float64(e.batch)), float64(e.options.Watch)/4)
+}
+
+func (e *Experiment) ppmCost(p ppm.Params) Cost {
 	g, n, inner := float64(p.G), float64(p.N), float64(p.BatchRounds())
-	batches := min(5+n*n/8, float64(limits.Messages))
+	batches := e.rounds(5 + n*n/8)
 	machine := g + 16*n + inner + 300
 	nanos, bytes := 4*n, 5*n*inner+2*machine
-	switch {
-	case a == nil:
-	case a.beliefs:
-		nanos, bytes = nanos+60*n+4*n*n, bytes+16*g*(n+1)+8*n*n
-	default:
+	for _, a := range e.attacks {
+		if a.family == believing {
+			nanos, bytes = nanos+60*n+4*n*n, bytes+16*g*(n+1)+8*n*n
+			continue
+		}
 		m := float64(a.Machines)
 		nanos, bytes = nanos+m*(5+4*n), bytes+m*(machine+ppm.MaxG)
+		if a.family == breeding {
+			nanos += m * generationsPerBit * g * n / 32
+		}
 	}
 	return Cost{batches, (1e4 + batches*inner*nanos) / 1e9, int64(bytes)}
 }
 
-func treeCost(p tpm.Params, a *Attack, limits kx.Limits) Cost {
+func (e *Experiment) treeCost(p tpm.Params) Cost {
+	v := &e.options.Variant
 	k, n, l := float64(p.K), float64(p.N), float64(p.L)
-	lanes, batch := float64(p.Lanes), float64(p.Batch)
-	rounds := 55*l*l*(1+math.Log(lanes)/5) + 15*batch
-	if most := float64(limits.Messages) * batch; rounds > most || p.K > 3 && p.L > 2 || p.Rule == tpm.AntiHebb && 4*l*l > n && batch < l*l {
-		rounds = most
+	lanes, batch, parties := float64(p.Lanes), float64(p.Batch), float64(v.parties())
+	rounds := (55*l*l*(1+math.Log(lanes)/5) + 15*batch) * parties / 2
+	if p.K > 3 && p.L > 2 || p.Rule == tpm.AntiHebb && 4*l*l > n && batch < l*l {
+		rounds = math.Inf(1)
 	}
-	// For one lane: a machine's time in a round, and its memory.
-	step, machine := 5+k*(2+n*math.Log2(4*l)/250), k*(n+512+6*batch)
-	machines, nanos, bytes := 2.0, 3*step+100/batch, batch*k*(n/8+1)
-	switch {
-	case a == nil:
-	case a.beliefs:
-		values := k * n * (2*l + 1)
-		nanos += values*(0.6+8/min(batch, n/8)) + k*min(8, 1+8*batch/n)*(50+n/3)
-		bytes += 16*values + 48*k*batch
-	default:
-		machines += float64(a.Machines)
-		nanos += float64(a.Machines) * (step + 2*k)
+	rounds = e.rounds(rounds)
+
+	// For one lane: a machine's time in a round, its memory, and that of inputs.
+	step, machine, inputs := 5+k*(2+n*math.Log2(4*l)/250), k*(n+512+6*batch), batch*k*(n/8+1)
+	if v.Rule != nil {
+		step += 3 * k * n
 	}
-	return Cost{rounds, (1e4 + lanes*(rounds*nanos+machines*k*n*5)) / 1e9, int64(lanes * (bytes + machines*machine))}
+	partnerNanos := (parties+1)*step + 100/batch
+	if v.Inputs != nil {
+		partnerNanos += 10 * k * n
+	}
+	var machines, nanos, bytes float64
+	for _, a := range e.attacks {
+		if a.family == believing {
+			values := k * n * (2*l + 1)
+			nanos += values*(0.6+4/min(batch, n/8)) + k*min(8, 1+8*batch/n)*(50+n/3)
+			bytes += 16*values + 56*k*batch
+			continue
+		}
+		m := float64(a.Machines)
+		machines, nanos = machines+m, nanos+m*(step+2*k)
+		if v.Register != nil && a.family == independent {
+			nanos, bytes = nanos+200*m, bytes+m*(lanes*inputs+8192)
+		}
+	}
+	// passes of the partners each have that many lanes attacked.
+	passes, attacked := 1.0, lanes
+	if e.options.StopEarly {
+		passes, attacked = min(lanes, 3), 1
+	}
+	return Cost{
+		Rounds:  rounds,
+		Seconds: passes * (1e4 + lanes*(rounds*partnerNanos+parties*k*n*5) + attacked*(rounds*nanos+machines*k*n*5)) / 1e9,
+		Bytes:   int64(lanes*(inputs+parties*machine) + attacked*(bytes+machines*machine)),
+	}
 }

@@ -1,10 +1,8 @@
 package attack
 
 import (
-	"context"
-	"crypto/sha256"
 	"fmt"
-	"math/rand/v2"
+	"slices"
 
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/ppm"
@@ -14,113 +12,133 @@ import (
 // An Experiment is an agreement and perhaps an attack on it. It is safe for
 // concurrent use.
 type Experiment struct {
-	start  func(randomness) (partners, error)
-	rules  rules
+	options Options
+	attacks []Attack // that listen to each lane
+	// start makes a run in which the attacks listen to the given lanes.
+	start func(r randomness, lanes []int) (partners, error)
+	rules rules
+	cost  Cost
+
+	lanes  []int // 0, 1, ...
+	batch  int   // rounds in a batch; 1 for a PPM
 	limits kx.Limits
-	cost   Cost
 }
 
-// A Result describes one run. It is the zero Result if the partners reached the
-// agreement's limit on messages.
-type Result struct {
-	Synced bool
+// Options change an [Experiment]. With the zero Options, it is the agreement.
+type Options struct {
+	Variant Variant
 
-	// Until the partners' states were equal, or for a PPM complementary:
-	Rounds  int // outer rounds of a PPM; all rounds of a VVTPM, in whole batches
-	Batches int
+	// MaxRounds, unless 0, replaces the agreement's limit on messages: partners
+	// who are still apart after so many rounds give up. For a PPM it counts
+	// batches, which nearly always are outer rounds.
+	MaxRounds int
 
-	// Until both partners knew it, as package kx would send them:
-	Messages, Bytes int
+	// Watch, unless 0, measures [Result.EveRounds]. Synchronised partners go on
+	// learning until the eavesdropper has caught up, but not beyond this round.
+	Watch int
 
-	// What the eavesdropper had at the first of those moments.
-	Verdict
+	// StopEarly attacks the lanes one after another, and stops at the first in
+	// which the guess fails, since the run is then lost. With many lanes that
+	// gives the same [Verdict.Success] for a fraction of the work.
+	StopEarly bool
 }
+
+// maxRounds bounds [Options.MaxRounds] and [Options.Watch].
+const maxRounds = 1_000_000_000
 
 // NewExperiment prepares runs of a neural agreement of package kx. With a nil
 // attack nobody listens. Its errors match [ErrParameter].
 func NewExperiment(agreement kx.KeyAgreement, attack *Attack) (*Experiment, error) {
-	if attack != nil {
-		if attack.invalid != nil {
-			return nil, attack.invalid
-		}
-		attack = new(*attack)
+	return NewExperimentWith(agreement, attack, Options{})
+}
+
+// NewExperimentWith is [NewExperiment] with options.
+func NewExperimentWith(agreement kx.KeyAgreement, attack *Attack, options Options) (e *Experiment, err error) {
+	switch {
+	case attack != nil && attack.invalid != nil:
+		return nil, attack.invalid
+	case min(options.MaxRounds, options.Watch) < 0 || max(options.MaxRounds, options.Watch) > maxRounds:
+		return nil, fmt.Errorf("%w: the rounds to run or to watch must be from 0 to %d", ErrParameter, maxRounds)
+	case options.Watch > 0 && (options.StopEarly || attack == nil):
+		return nil, fmt.Errorf("%w: watching needs an attack that does not stop early", ErrParameter)
 	}
-	e := &Experiment{limits: kx.LimitsOf(agreement)}
-	var applies bool
+	e = &Experiment{options: options, limits: kx.LimitsOf(agreement)}
 	switch a := agreement.(type) {
 	case interface{ Params() ppm.Params }:
-		p := a.Params()
-		e.start = func(r randomness) (partners, error) { return newPPMPartners(p, attack, r) }
-		e.rules, e.cost, applies = ppmRules, ppmCost(p, attack, e.limits), attack == nil || attack.PPM != nil
+		err = e.preparePPM(a.Params(), attack)
 	case interface{ Params() tpm.Params }:
-		p := a.Params()
-		e.start = func(r randomness) (partners, error) { return newTreePartners(p, attack, r) }
-		e.rules, e.cost, applies = treeRules(p), treeCost(p, attack, e.limits), attack == nil || attack.Lane != nil
+		err = e.prepareTree(a.Params(), attack)
 	default:
-		return nil, fmt.Errorf("%w: %q is not a neural agreement", ErrParameter, agreement.Name())
+		err = fmt.Errorf("%w: %q is not a neural agreement", ErrParameter, agreement.Name())
 	}
-	if !applies {
+	switch {
+	case err != nil:
+		return nil, err
+	case attack != nil && len(e.attacks) == 0:
 		return nil, fmt.Errorf("%w: there is no %s attack on %s", ErrParameter, attack.Name, agreement.Name())
-	}
-	if e.cost.Bytes > MaxBytes {
+	case e.cost.Bytes > MaxBytes:
 		return nil, fmt.Errorf("%w: one run would take %d MiB, above the limit of %d MiB", ErrParameter, e.cost.Bytes>>20, MaxBytes>>20)
 	}
 	return e, nil
 }
 
-// newRandomness derives three independent streams, so that the partners' run
-// is the same under every attack and tells the eavesdropper's dice nothing.
-func newRandomness(seed uint64, run int) randomness {
-	derive := func(use string) [32]byte {
-		return sha256.Sum256(fmt.Appendf(nil, "nkxlab %s %d %d", use, seed, run))
+func (e *Experiment) preparePPM(p ppm.Params, attack *Attack) error {
+	v := &e.options.Variant
+	if v.changesTree() {
+		return fmt.Errorf("%w: this variant is for tree parity machines, not for a PPM", ErrParameter)
 	}
-	return randomness{derive("inputs"), rand.NewChaCha8(derive("partners")), rand.NewChaCha8(derive("eavesdropper"))}
+	e.attacks = slices.DeleteFunc(attack.members(), func(a Attack) bool { return a.PPM == nil })
+	e.lanes, e.batch, e.rules = []int{0}, 1, ppmRules
+	e.cost = e.ppmCost(p)
+	e.start = func(r randomness, _ []int) (partners, error) {
+		return newPPMPartners(p, e.attacks, v.NoSpareOutputs, r)
+	}
+	return nil
 }
 
-// Run simulates the run with that number of the series that seed determines.
-func (e *Experiment) Run(ctx context.Context, seed uint64, run int) (Result, error) {
-	s, err := e.start(newRandomness(seed, run))
-	if err != nil {
-		return Result{}, err
+func (e *Experiment) prepareTree(p tpm.Params, attack *Attack) error {
+	v := &e.options.Variant
+	if err := v.checkTree(p); err != nil {
+		return err
 	}
-	var (
-		r            Result
-		rounds, tags int
-	)
-	// The first message opens a batch, and the last confirms a tag.
-	for batches := 1; batches+2 <= e.limits.Messages; batches++ {
-		if err := ctx.Err(); err != nil {
-			return Result{}, err
-		}
-		n, tagged, err := s.batch()
-		if err != nil {
-			return Result{}, err
-		}
-		if rounds += n; tagged {
-			tags++
-		}
-		if !s.synced() {
-			r.Synced = false // which a redraw can undo
-			continue
-		}
-		if !r.Synced {
-			r = Result{Synced: true, Rounds: rounds, Batches: batches}
-			if r.Verdict, err = e.rules.judge(s); err != nil {
-				return Result{}, err
-			}
-		}
-		if tagged {
-			r.Messages, r.Bytes = batches+2, wireBytes(e.limits, batches, tags)
-			return r, nil
-		}
+	e.attacks = slices.DeleteFunc(attack.members(), func(a Attack) bool { return a.Lane == nil })
+	for lane := range p.Lanes {
+		e.lanes = append(e.lanes, lane)
 	}
-	return Result{}, nil
+	e.batch, e.rules = p.Batch, treeRules(p)
+	e.cost = e.treeCost(p)
+	if v.Register != nil && e.cost.Bytes <= MaxBytes {
+		e.attacks = separate(e.attacks)
+	}
+	rule := tabulate(v.Rule, p)
+	e.start = func(r randomness, lanes []int) (partners, error) {
+		plain, err := newTreePartners(p, v.parties(), e.attacks, lanes, r)
+		if err != nil || !v.changesTree() {
+			return plain, err
+		}
+		return newVariantPartners(plain, v, rule, r.variant)
+	}
+	return nil
 }
 
-// wireBytes adds up the messages of a run. Each has a byte for its kind; the
-// first has one batch of outputs, the last a tag, and the others two batches.
-func wireBytes(l kx.Limits, batches, tags int) int {
-	const tagBytes = 16
-	outputs := (l.MessageBytes - 1 - tagBytes) / 2
-	return batches + 2 + (2*batches+1)*outputs + (tags+1)*tagBytes
+// separate makes an attack of each independent machine, so that each gets a
+// register of its own.
+func separate(attacks []Attack) (all []Attack) {
+	for _, a := range attacks {
+		if a.family == independent {
+			all = append(all, slices.Repeat([]Attack{Geometric()}, a.Machines)...)
+		} else {
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+// maxBatches is how many batches the partners have to synchronise. Of the
+// agreement's messages, the first only opens a batch and the last confirms a tag.
+func (e *Experiment) maxBatches() int {
+	if e.options.MaxRounds > 0 {
+		return (e.options.MaxRounds + e.batch - 1) / e.batch
+	}
+	return e.limits.Messages - 2
 }

@@ -36,9 +36,16 @@ func experiment(t *testing.T, name string, a *Attack) *Experiment {
 	return e
 }
 
-func repeat(t *testing.T, name string, a *Attack, runs int) (results []Result) {
+func repeat(t *testing.T, name string, a *Attack, runs int) []Result {
 	t.Helper()
-	require.NoError(t, experiment(t, name, a).Repeat(t.Context(), 1, runs, func(r Result) { results = append(results, r) }))
+	return repeatWith(t, name, a, Options{}, runs)
+}
+
+func repeatWith(t *testing.T, name string, a *Attack, o Options, runs int) (results []Result) {
+	t.Helper()
+	e, err := NewExperimentWith(parse(t, name), a, o)
+	require.NoError(t, err)
+	require.NoError(t, e.Repeat(t.Context(), 1, runs, func(r Result) { results = append(results, r) }))
 	require.Len(t, results, runs)
 	return results
 }
@@ -58,10 +65,11 @@ func TestRunsAreThoseOfTheAgreements(t *testing.T) {
 		"tpm:k=6,n=16,l=4,batch=64": 3,
 	} {
 		for run, got := range repeat(t, name, nil, runs) {
-			rand := newRandomness(1, run)
+			rand := newRandomness(t.Context(), 1, run)
 			want, err := kxtest.Agree(parse(t, name), rand.inputs, rand.partners)
 			if errors.Is(err, kx.ErrNoSync) {
-				assert.Zero(t, got, name)
+				assert.False(t, got.Synced, name)
+				assert.Equal(t, kx.LimitsOf(parse(t, name)).Messages, got.Messages, name)
 				failed++
 				continue
 			}
@@ -80,7 +88,7 @@ func TestRunsAreThoseOfTheAgreements(t *testing.T) {
 // Here the partners are two kx.Exchanges, and she has only the seed and their
 // messages, from which she computes their secret.
 func TestProbabilisticFindsTheSecretOfTheDefaultVVTPM(t *testing.T) {
-	agreement, rand := kx.DefaultVVTPM(), newRandomness(1, 0)
+	agreement, rand := kx.DefaultVVTPM(), newRandomness(t.Context(), 1, 0)
 	p := agreement.(interface{ Params() tpm.Params }).Params()
 	size := p.Lanes * p.Batch / 8
 	var (
@@ -108,7 +116,7 @@ func TestProbabilisticFindsTheSecretOfTheDefaultVVTPM(t *testing.T) {
 		eve, err := Probabilistic().Lane(p, rand.eve)
 		require.NoError(t, err)
 		for i := range batches {
-			eve.Observe(&LaneView{source.Next().Lane(lane), outputs[0][i*size:], outputs[1][i*size:]})
+			eve.Observe(&LaneView{Inputs: source.Next().Lane(lane), A: outputs[0][i*size:], B: outputs[1][i*size:]})
 		}
 		found.SetWeights(lane, eve.Guess())
 	}
@@ -122,7 +130,7 @@ func TestAnAttackLeavesThePartnersAlone(t *testing.T) {
 		alone := repeat(t, name, nil, 5)
 		for _, a := range []Attack{Geometric(), Majority(5), Probabilistic()} {
 			for run, r := range repeat(t, name, &a, 5) {
-				r.Verdict = Verdict{}
+				r.Verdict, r.Work = Verdict{}, 0
 				assert.Equal(t, alone[run], r)
 			}
 		}
@@ -174,7 +182,10 @@ func TestRefusals(t *testing.T) {
 		want      string
 	}{
 		{kx.FromKEM(mlkem768.Scheme()), Simple(), "not a neural agreement"},
-		{kx.DefaultPPM(), Genetic(10, 10, 20), "no genetic attack on ppm"},
+		{kx.DefaultPPM(), Best(LaneByLane(10)), "no all attack on ppm"},
+		{kx.DefaultPPM(), Best(Simple(), Majority(0)), "m=0 is outside"},
+		{kx.DefaultVVTPM(), MajorityWith(5, 0, 0), "every 0 steps"},
+		{kx.DefaultVVTPM(), ProbabilisticWith(Tuning{}), "passes"},
 		{kx.DefaultPPM(), LaneByLane(10), "no lane-by-lane attack on ppm"},
 		{kx.DefaultPPM(), Majority(0), "m=0 is outside"},
 		{kx.DefaultPPM(), Majority(MaxMachines + 1), "outside 1 to 1048576"},
@@ -208,7 +219,7 @@ type zeroed struct {
 	eves []guesser
 }
 
-func (z zeroed) guessers() []guesser { return z.eves }
+func (z zeroed) guessers() [][]guesser { return slices.Collect(slices.Chunk(z.eves, 1)) }
 func (z zeroed) states() (a, b [][]int8) {
 	return slices.Repeat([][]int8{make([]int8, 100)}, len(z.eves)), nil
 }
@@ -235,8 +246,9 @@ func TestVerdicts(t *testing.T) {
 		{ppmRules, []guesser{off(100)}, Verdict{Success: true, Exact: true, Lanes: 1, Any: true, Whole: true}},
 		{ppmRules, []guesser{off(1)}, Verdict{}},
 	} {
-		got, err := c.rules.judge(zeroed{eves: c.eves})
+		got, err := c.rules.judge(t.Context(), zeroed{eves: c.eves})
 		require.NoError(t, err)
+		c.want.Tried = len(c.eves)
 		assert.Equal(t, c.want, got)
 	}
 }

@@ -1,7 +1,6 @@
 package attack
 
 import (
-	"io"
 	"math"
 	"slices"
 
@@ -17,78 +16,87 @@ import (
 // it then carries the distributions through the learning rule.
 type weightBelief struct {
 	tpm.Params
-	units  []unitBelief
-	passes int
-	bell   []float64 // scratch, by value
+	tuning  Tuning
+	passes  int
+	units   []unitBelief
+	outputs []outputBelief // by round
+	// agreement is the share of recent rounds in which the outputs seemed equal.
+	agreement float64
+	scratch   []float64 // by value
+	work      int64
 }
 
 type unitBelief struct {
 	prior, posterior []float64 // by weight, then by value from -L to L
 	mean             []float64 // by weight, padded to whole bytes of inputs
 	variance         float64   // of a local field
+	summarised       bool      // mean and variance were those of the prior when the batch began
+	inferred         bool      // posterior is set, and mean and variance are now its own
 
 	// By round:
 	inputs [][]byte
 	field  []float64 // its mean, were this round's output unknown
 	pull   []float64 // the derivative by field of the output's log-likelihood
-	moves  []float64 // the chance that σ = τ
+	// The means of σ and of the product of the other units, were the output unknown.
+	sigma, others []float64
+	slope         []float64 // the derivative by field of the mean of σ, given the output
 
 	push []float64 // by weight, padded: Σ x·pull over the rounds
 }
 
-// These were found by trial on the default lane.
 const (
-	// maxPasses of message passing are spent on a large batch.
-	maxPasses = 6
-	// damping is the share of each new pull that replaces the old one.
-	damping = 0.8
-	// trust discounts every output a little, so that none is ever impossible.
-	trust = 0.9999
 	// leastVariance keeps a field's Gaussian from becoming a point.
 	leastVariance = 0.05
+	// queryVariance allows for a query that misses its field by a little.
+	queryVariance = 2
 	// negligible is a chance that is taken as none.
 	negligible = 1e-4
 )
 
-func newWeightBelief(p tpm.Params, _ io.Reader) (Eavesdropper[LaneView], error) {
+func newWeightBelief(p tpm.Params, t Tuning) *weightBelief {
 	values, padded := 2*p.L+1, (p.N+7)&^7
+	floats := func(n int) []float64 { return make([]float64, n) }
 	e := &weightBelief{
-		Params: p, units: make([]unitBelief, p.K), bell: make([]float64, values),
-		passes: min(maxPasses, 1+8*p.Batch/p.N),
+		Params: p, tuning: t, passes: min(t.Passes, 1+8*p.Batch/p.N),
+		units: make([]unitBelief, p.K), outputs: make([]outputBelief, p.Batch),
+		agreement: 0.5, scratch: floats(values),
 	}
 	for k := range e.units {
 		e.units[k] = unitBelief{
-			prior:     slices.Repeat([]float64{1 / float64(values)}, p.N*values),
-			posterior: make([]float64, p.N*values),
-			mean:      make([]float64, padded), push: make([]float64, padded),
+			prior: slices.Repeat([]float64{1 / float64(values)}, p.N*values), posterior: floats(p.N * values),
+			mean: floats(padded), push: floats(padded),
 			inputs: make([][]byte, p.Batch),
-			field:  make([]float64, p.Batch), pull: make([]float64, p.Batch), moves: make([]float64, p.Batch),
+			field:  floats(p.Batch), pull: floats(p.Batch), sigma: floats(p.Batch), others: floats(p.Batch), slope: floats(p.Batch),
 		}
 	}
-	return e, nil
+	return e
 }
 
 func (e *weightBelief) Observe(v *LaneView) {
+	e.listen(v)
 	for k := range e.units {
 		u := &e.units[k]
 		for round := range u.inputs {
 			u.inputs[round] = v.Inputs.Unit(round, 0, k)
 		}
 		clear(u.pull)
-		e.summarise(u, u.prior)
+		e.summarise(u)
 	}
 	for pass := range e.passes {
+		if v.Cancelled() {
+			return
+		}
 		for k := range e.units {
 			e.units[k].predict()
+			e.work += int64(e.Batch * e.N)
 		}
-		share := damping
+		share := e.tuning.Damping
 		if pass == 0 {
 			share = 1
 			e.reconsider(v)
 		}
 		for round := range e.Batch {
-			tau, _ := v.Output(round)
-			e.explain(round, float64(tau), share)
+			e.explain(round, v.Field, share)
 		}
 		for k := range e.units {
 			e.infer(&e.units[k])
@@ -96,29 +104,40 @@ func (e *weightBelief) Observe(v *LaneView) {
 	}
 	for k := range e.units {
 		u := &e.units[k]
-		u.prior, u.posterior = u.posterior, u.prior
+		if u.inferred {
+			u.prior, u.posterior, u.inferred, u.summarised = u.posterior, u.prior, false, true
+		}
 		e.learn(u, v)
 	}
 }
 
-// summarise sets the means and the variance from the distributions p.
-func (e *weightBelief) summarise(u *unitBelief, p []float64) {
-	u.variance = leastVariance
-	for j := range e.N {
-		var first, second float64
-		w := float64(-e.L)
-		for _, chance := range e.row(p, j) {
-			first += chance * w
-			second += chance * w * w
-			w++
-		}
-		u.mean[j] = first
-		u.variance += second - first*first
+// summarise sets the means and the variance from the priors.
+func (e *weightBelief) summarise(u *unitBelief) {
+	if u.summarised {
+		return
 	}
+	var variance float64
+	for j := range e.N {
+		var first, second, value float64
+		for _, chance := range e.row(u.prior, j) {
+			first += chance * value
+			second += chance * value * value
+			value++
+		}
+		u.mean[j] = first - float64(e.L)
+		variance += second - first*first
+	}
+	u.variance, u.summarised = e.fieldVariance(variance), true
+	e.work += int64(len(u.prior))
+}
+
+// fieldVariance turns the sum of the weights' variances into that of a field.
+func (e *weightBelief) fieldVariance(sum float64) float64 {
+	return leastVariance + e.tuning.Caution*max(sum, 0)
 }
 
 func (e *weightBelief) row(p []float64, j int) []float64 {
-	return p[j*len(e.bell):][:len(e.bell)]
+	return p[j*len(e.scratch):][:len(e.scratch)]
 }
 
 // predict sets each round's field, less what that round itself has put into
@@ -130,122 +149,129 @@ func (u *unitBelief) predict() {
 	addProducts(u.field, u.inputs, u.mean)
 }
 
-// explain conditions the hidden units of a round on their product tau.
-func (e *weightBelief) explain(round int, tau, share float64) {
-	sigma := e.hidden(round)
+// explain conditions the hidden units of a round on their product, and on the
+// absolute value of their fields if a query has fixed that.
+func (e *weightBelief) explain(round int, query, share float64) {
+	e.expect(round, query)
 	for k := range e.units {
-		u, others := &e.units[k], e.others(&sigma, k, tau)
-		z := standardise(u.field[round], u.variance)
-		slope := math.Sqrt(2/math.Pi/u.variance) * math.Exp(-min(z*z, 60)) // of sigma[k], by field
-		evidence := 1 + others*sigma[k]
-		u.pull[round] += share * (others*slope/evidence - u.pull[round])
-		u.moves[round] = (1 + tau*(sigma[k]+others)/evidence) / 2
+		u := &e.units[k]
+		field, sigma, wanted := u.field[round], u.sigma[round], u.others[round]*e.outputs[round].tau
+		evidence := 1 + wanted*sigma
+		var pull, slope float64 // slope is that of sigma
+		if query == 0 {
+			z := standardise(field, u.variance)
+			slope = math.Sqrt(2/math.Pi/u.variance) * math.Exp(-min(z*z, 60))
+			pull = wanted * slope / evidence
+		} else {
+			slope = query * (1 - sigma*sigma) / (u.variance + queryVariance)
+			pull = (query*(sigma+wanted)/evidence - field) / (u.variance + queryVariance)
+		}
+		u.slope[round] = slope * (1 - wanted*wanted) / (evidence * evidence)
+		u.pull[round] += share * (pull - u.pull[round])
 	}
 }
 
-// hidden returns the mean of each σ in a round, were its output unknown.
-func (e *weightBelief) hidden(round int) (sigma [tpm.MaxK]float64) {
+// expect sets sigma and others of each unit for a round.
+func (e *weightBelief) expect(round int, query float64) {
 	for k := range e.units {
-		sigma[k] = math.Erf(standardise(e.units[k].field[round], e.units[k].variance))
-	}
-	return sigma
-}
-
-// others is the mean that tau and the other hidden units leave for unit k.
-func (e *weightBelief) others(sigma *[tpm.MaxK]float64, k int, tau float64) float64 {
-	product := trust * tau
-	for i, s := range sigma[:e.K] {
-		if i != k {
-			product *= s
+		if u := &e.units[k]; query == 0 {
+			u.sigma[round] = math.Erf(standardise(u.field[round], u.variance))
+		} else {
+			u.sigma[round] = math.Tanh(query * u.field[round] / (u.variance + queryVariance))
 		}
 	}
-	return product
+	for k := range e.units {
+		product := 1.0
+		for i := range e.units {
+			if i != k {
+				product *= e.units[i].sigma[round]
+			}
+		}
+		e.units[k].others[round] = product
+	}
 }
 
 // standardise gives the z for which erf(z) is the mean of σ. The threshold is
 // one half, since fields are whole and 0 counts as negative.
 func standardise(field, variance float64) float64 { return (field - 0.5) / math.Sqrt(2*variance) }
 
-// infer multiplies each prior by the Gaussian in which all rounds' pulls add up.
+// infer multiplies each prior by the Gaussian in which all rounds' pulls add up,
+// and sets the means and the variance from the result.
 func (e *weightBelief) infer(u *unitBelief) {
-	var precision float64
+	var precision, variance float64
 	for _, pull := range u.pull {
 		precision += pull * pull
 	}
+	// An output that she foresaw would change no probability by more than this.
+	if math.Sqrt(precision)*float64(e.L) < negligible && !u.inferred {
+		return
+	}
 	transposedProducts(u.push, u.inputs, u.pull)
+	curve, halfCurve := math.Exp(-precision), math.Exp(-precision/2)
 	for j := range e.N {
-		gaussian(e.bell, u.push[j]+precision*(u.mean[j]+float64(e.L)), precision)
-		posterior, total := e.row(u.posterior, j), 0.0
-		for i, chance := range e.row(u.prior, j) {
-			posterior[i] = (chance + tiny) * e.bell[i]
-			total += posterior[i]
+		prior, posterior := e.row(u.prior, j), e.row(u.posterior, j)
+		gaussian(posterior, u.push[j]+precision*(u.mean[j]+float64(e.L)), precision, curve, halfCurve)
+		var total, first, second, value float64
+		for i, chance := range prior {
+			chance = (chance + tiny) * posterior[i]
+			posterior[i] = chance
+			total += chance
+			first += chance * value
+			second += chance * value * value
+			value++
 		}
 		scale := 1 / total
 		for i := range posterior {
 			posterior[i] = posterior[i]*scale + tiny
 		}
+		first *= scale
+		u.mean[j] = first - float64(e.L)
+		variance += second*scale - first*first
 	}
-	e.summarise(u, u.posterior)
+	u.variance, u.inferred = e.fieldVariance(variance), true
+	e.work += int64(e.Batch*e.N + len(u.prior))
 }
 
 // tiny keeps every value possible, and clear of the slow subnormal numbers.
 const tiny = 1e-30
 
 // gaussian sets bell[i] in proportion to exp(b·i - a·i²/2), the largest to 1.
-func gaussian(bell []float64, b, a float64) {
-	peak := int(max(0, min(float64(len(bell)-1), math.Round(b/(a+tiny)))))
-	slope, curve := b-a*float64(peak), math.Exp(-a)
+// curve is exp(-a), and halfCurve its root.
+func gaussian(bell []float64, b, a, curve, halfCurve float64) {
+	peak := int(max(0, min(float64(len(bell)-1), math.Floor(b/(a+tiny)+0.5))))
+	rise := math.Exp(max(-700, min(700, b-a*float64(peak))))
+	clear(bell)
 	bell[peak] = 1
-	for _, step := range [...]int{-1, 1} {
-		value, ratio := 1.0, math.Exp(float64(step)*slope-a/2)
-		for i := peak + step; i >= 0 && i < len(bell); i += step {
-			if value *= ratio; value < tiny {
-				value, ratio = 0, 0
-			}
-			bell[i], ratio = value, ratio*curve
-		}
+	for i, value, ratio := peak+1, 1.0, halfCurve*rise; i < len(bell) && value > tiny; i++ {
+		value, ratio = value*ratio, ratio*curve
+		bell[i] = value
+	}
+	for i, value, ratio := peak-1, 1.0, halfCurve/rise; i >= 0 && value > tiny; i-- {
+		value, ratio = value*ratio, ratio*curve
+		bell[i] = value
 	}
 }
 
-// learn moves each weight, in each learning step, with the chance that its
-// hidden unit moved.
-func (e *weightBelief) learn(u *unitBelief, v *LaneView) {
-	for round, x := range u.inputs {
-		tau, step := v.Output(round)
-		chance := u.moves[round]
-		if !step || chance < negligible {
-			continue
-		}
-		if chance > 1-negligible {
-			chance = 1
-		}
-		var reverse byte
-		if e.Rule == tpm.Hebb && tau < 0 || e.Rule == tpm.AntiHebb && tau > 0 {
-			reverse = 1
-		}
-		for j := range e.N {
-			shift(e.row(u.prior, j), (x[j/8]>>(j%8)^reverse)&1, chance)
-		}
-	}
-}
+func (e *weightBelief) Work() int64 { return e.work }
 
-// shift moves that share of p one place up, or down if down is 1. The ends hold.
-func shift(p []float64, down byte, share float64) {
-	i, step := int(down)*(len(p)-1), 1-2*int(down)
-	var carried float64
-	for range len(p) - 1 {
-		leaving := p[i] * share
-		p[i] += carried - leaving
-		carried, i = leaving, i+step
+// GuessHidden is the likelier value of each hidden unit, or if the product of
+// those is wrong, that with the least certain one flipped.
+func (e *weightBelief) GuessHidden() tpm.Hidden {
+	var hidden tpm.Hidden
+	var margins [tpm.MaxK]int32
+	for k, u := range e.units {
+		if margins[k] = int32(u.sigma[0] * 1e6); margins[k] <= 0 {
+			hidden |= 1 << k
+		}
 	}
-	p[i] += carried
+	return correct(hidden, margins[:e.K], int(math.Copysign(1, e.outputs[0].tau)))
 }
 
 // Guess is the likeliest value of each weight.
 func (e *weightBelief) Guess() []int8 {
 	w := make([]int8, 0, e.K*e.N)
 	for _, u := range e.units {
-		for p := range slices.Chunk(u.prior, len(e.bell)) {
+		for p := range slices.Chunk(u.prior, len(e.scratch)) {
 			w = append(w, int8(slices.Index(p, slices.Max(p))-e.L))
 		}
 	}

@@ -20,7 +20,6 @@ const (
 type population struct {
 	machines
 	members []member // by lane of machines
-	k       int
 	most    int
 	u       int
 	window  uint64 // the last V steps of a history
@@ -35,22 +34,22 @@ type member struct {
 }
 
 func newPopulation(p tpm.Params, m, u, v int, rand io.Reader) (*population, error) {
-	ensemble, err := tpm.NewEnsemble(p, m, rand)
+	ensemble, err := newMachines(p, m, rand)
 	if err != nil {
 		return nil, err
 	}
 	ensemble.Resize(1)
 	return &population{
-		machines: machines{ensemble}, members: []member{{history: ^uint64(0)}},
-		k: p.K, most: m, u: u, window: 1<<v - 1,
+		machines: ensemble, members: []member{{history: ^uint64(0)}},
+		most: m, u: u, window: 1<<v - 1,
 	}, nil
 }
 
 func (e *population) Observe(v *LaneView) {
-	if !hasStep(v) {
+	if v.steps() == 0 {
 		return
 	}
-	_, fields := e.EvaluateFields(v.Inputs)
+	fields := e.evaluate(v)
 	ancestors := len(e.members)
 	e.frozen = append(e.frozen[:0], e.Hidden()...)
 	for i := range e.members {
@@ -60,6 +59,9 @@ func (e *population) Observe(v *LaneView) {
 		tau, step := v.Output(round)
 		if !step {
 			continue
+		}
+		if v.Cancelled() {
+			return
 		}
 		frozen, fields := e.frozen[round*ancestors:], fields[round*ancestors*e.k:]
 		for i := range e.members {
@@ -71,12 +73,11 @@ func (e *population) Observe(v *LaneView) {
 		} else {
 			e.cull()
 			for i, m := range e.members {
-				h := frozen[m.ancestor]
-				e.Hidden()[i] = h ^ misses(h, tau)<<weakest(fields[m.ancestor*e.k:][:e.k])
+				e.Hidden()[i] = correct(frozen[m.ancestor], fields[m.ancestor*e.k:][:e.k], tau)
 			}
 		}
 		e.round = *v.Inputs.Round(round)
-		e.Learn(&e.round, v.A, v.B)
+		e.learn(v, &e.round, 1)
 	}
 }
 

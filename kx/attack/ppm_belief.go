@@ -18,6 +18,7 @@ type stateBelief struct {
 	taus  []int
 
 	units [2]fieldBelief
+	work  int64
 }
 
 // A slot is one input of a hidden unit in one inner round.
@@ -45,8 +46,11 @@ func newStateBelief(p ppm.Params, rand io.Reader) (Eavesdropper[PPMView], error)
 }
 
 func (e *stateBelief) Observe(v *PPMView) {
-	// The rounds after the buffer has filled were sent too, and count as well.
-	for t := range ones(v.Inputs.Valid()) {
+	// Rounds that were sent after the buffer had filled tell of the state too.
+	for t := range ones(v.Sent) {
+		if v.Cancelled() {
+			return
+		}
 		kept := len(e.slots)
 		for s := range 2 * e.N {
 			pi, x := v.Inputs.At(t, s/e.N, s%e.N)
@@ -77,6 +81,7 @@ func (e *stateBelief) hidden(slots []slot) (sigma [2]float64) {
 			u.terms[j] = chanceOf(1^int(s.x), e.p[s.pi])
 		}
 		sigma[i] = u.exceeds()
+		e.work += int64(e.N * len(u.after))
 	}
 	return sigma
 }
@@ -89,6 +94,7 @@ func (e *stateBelief) update(slots []slot, tau int) {
 		// The likelihood of tau is linear in the chance that this unit is 1.
 		ifZero := chanceOf(tau, sigma[1-i])
 		likelihood := func(one float64) float64 { return ifZero + one*(1-2*ifZero) }
+		e.work += int64(2 * e.N * len(u.after))
 		for j, pivot := range u.pivots() {
 			s, term := slots[i*e.N+j], u.terms[j]
 			term = bayes(term, likelihood(sigma[i]+(1-term)*pivot), likelihood(sigma[i]-term*pivot))
@@ -105,6 +111,8 @@ func bayes(prior, ifOne, ifZero float64) float64 {
 	one, zero := prior*max(ifOne, tiny)+tiny, (1-prior)*max(ifZero, tiny)+tiny
 	return min(max(one/(one+zero), doubt), 1-doubt)
 }
+
+func (e *stateBelief) Work() int64 { return e.work }
 
 func (e *stateBelief) Guess() []int8 {
 	s := make([]int8, e.G)

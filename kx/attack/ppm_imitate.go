@@ -14,6 +14,8 @@ type ppmImitators struct {
 	ppm.Params
 	machines []*ppm.Machine
 	sigma1   []ppm.Bits // by machine
+	work     int64
+	filling  bool // the last batch did not fill the buffers
 }
 
 func newPPMImitators(p ppm.Params, m int, t tactic, rand io.Reader) (*ppmImitators, error) {
@@ -29,7 +31,10 @@ func newPPMImitators(p ppm.Params, m int, t tactic, rand io.Reader) (*ppmImitato
 
 func (e *ppmImitators) Observe(v *PPMView) {
 	for i, m := range e.machines {
-		out := m.Evaluate(v.Inputs)
+		if v.Cancelled() {
+			return
+		}
+		out := e.evaluate(m, v)
 		e.sigma1[i] = out.Sigma1
 		if !e.correct {
 			continue
@@ -45,20 +50,31 @@ func (e *ppmImitators) Observe(v *PPMView) {
 		}
 	}
 	if e.voteEvery > 0 {
-		e.vote(v.Steps)
+		e.vote(v)
 	}
 	for i, m := range e.machines {
-		m.Learn(v.Steps, e.sigma1[i])
+		_, over := m.Learn(v.Steps, e.sigma1[i])
+		e.filling = !over
 	}
 }
+
+func (e *ppmImitators) evaluate(m *ppm.Machine, v *PPMView) ppm.Outputs {
+	e.work += int64(2 * e.N * v.Inputs.Rounds())
+	return m.Evaluate(v.Inputs)
+}
+
+func (e *ppmImitators) Work() int64 { return e.work }
 
 // margin is twice |h - N/2|.
 func (e *ppmImitators) margin(h int) int { return max(2*h-e.N, e.N-2*h) }
 
 // vote needs only σ₁, since after the correction σ₂ follows from it. The first
 // machine breaks a tie.
-func (e *ppmImitators) vote(steps ppm.Bits) {
-	for t := range ones(steps) {
+func (e *ppmImitators) vote(v *PPMView) {
+	for t := range ones(v.Steps) {
+		if v.Cancelled() {
+			return
+		}
 		lead := 2*e.sigma1[0].At(t) - 1
 		for _, sigma1 := range e.sigma1 {
 			lead += 4*sigma1.At(t) - 2
@@ -69,7 +85,8 @@ func (e *ppmImitators) vote(steps ppm.Bits) {
 	}
 }
 
-// Guess is any machine's state: they are one, or they have voted.
+// Guess is the first machine's state: it is the only one, or they have voted, or
+// a breeder has put the fittest first.
 func (e *ppmImitators) Guess() []int8 { return unpack(e.machines[0].State(), e.G) }
 
 func (e *ppmImitators) Candidates() iter.Seq[[]int8] {

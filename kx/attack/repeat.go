@@ -16,6 +16,11 @@ const maxTotalBytes = 4 * MaxBytes
 // If it ends early, it has yielded just what a smaller n would have. Runs that
 // overtook an unfinished one are dropped, for they would favour short runs.
 func (e *Experiment) Repeat(ctx context.Context, seed uint64, n int, yield func(Result)) error {
+	return e.Resume(ctx, seed, 0, n, yield)
+}
+
+// Resume is [Experiment.Repeat] without the runs before first.
+func (e *Experiment) Resume(ctx context.Context, seed uint64, first, n int, yield func(Result)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var (
@@ -23,7 +28,7 @@ func (e *Experiment) Repeat(ctx context.Context, seed uint64, n int, yield func(
 		started atomic.Int64
 
 		mu      sync.Mutex // guards yield and the rest
-		yielded int
+		yielded = first
 		waiting = map[int]Result{}
 	)
 	finish := func(run int, r Result) {
@@ -36,7 +41,8 @@ func (e *Experiment) Repeat(ctx context.Context, seed uint64, n int, yield func(
 			yield(r)
 		}
 	}
-	for range min(n, runtime.GOMAXPROCS(0), int(maxTotalBytes/e.cost.Bytes)) {
+	started.Store(int64(first))
+	for range min(n-first, runtime.GOMAXPROCS(0), int(maxTotalBytes/e.cost.Bytes)) {
 		workers.Go(func() {
 			for run := started.Add(1) - 1; run < int64(n); run = started.Add(1) - 1 {
 				r, err := e.Run(ctx, seed, int(run))

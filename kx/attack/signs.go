@@ -1,7 +1,26 @@
 package attack
 
-// Products with a matrix of signs, whose rows are packed with a set bit for -1.
-// Both go four columns at a time, through a table of the 16 patterns.
+// Inputs, outputs and hidden units are signs, packed with a set bit for -1.
+
+// signs are in the order of their bits.
+var signs = [2]int{1, -1}
+
+func bitOf(sign int) byte        { return byte(sign>>1) & 1 }
+func bitAt(x []byte, j int) byte { return x[j>>3] >> (j & 7) & 1 }
+func signAt(x []byte, j int) int { return 1 - 2*int(bitAt(x, j)) }
+func abs(n int) int              { return max(n, -n) }
+
+func setSign(x []byte, j, sign int) { x[j>>3] = x[j>>3]&^(1<<(j&7)) | bitOf(sign)<<(j&7) }
+
+func localField(x []byte, w []int8) (h int) {
+	for j, weight := range w {
+		h += int(weight) * signAt(x, j)
+	}
+	return h
+}
+
+// The products with a matrix of signs go four columns at a time, through a
+// table of the 16 patterns.
 
 // addProducts adds Σⱼ rows[t][j]·v[j] to each dst[t].
 func addProducts(dst []float64, rows [][]byte, v []float64) {

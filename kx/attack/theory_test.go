@@ -46,9 +46,8 @@ func TestTheoryPredictsTheMachines(t *testing.T) {
 	for _, n := range []int{3, 4} {
 		for _, bigR := range []int{64, 160, 230} {
 			p := ppm.Params{G: 256, N: n}
-			started, err := newPPMPartners(p, nil, newRandomness(1, bigR))
+			s, err := newPPMPartners(p, nil, false, newRandomness(t.Context(), 1, bigR))
 			require.NoError(t, err)
-			s := started.(*ppmPartners)
 			state, in := slices.Clone(s.a.State()), s.view.Inputs
 			for i := bigR; i < p.G; i++ {
 				state.Set(i, ^state.At(i))

@@ -1,6 +1,7 @@
 package attack
 
 import (
+	"cmp"
 	"context"
 	"slices"
 )
@@ -8,7 +9,7 @@ import (
 // A Point is one moment of a run.
 type Point struct {
 	Round    int   // as in [Result.Rounds]
-	Partners Order // between A and B
+	Partners Order // between A and B, or the last party of a group
 	Eve      Order // between A and the guess; zero without an attack
 }
 
@@ -21,14 +22,14 @@ type Order struct {
 // Trace follows the same run as [Experiment.Run]. It yields the start, a point
 // whenever every more rounds have passed, and the end. It ends after the given
 // rounds, or if that is 0 when the partners synchronise, and in either case at
-// the agreement's limit on messages.
+// the partners' limit.
 func (e *Experiment) Trace(ctx context.Context, seed uint64, run, rounds, every int, yield func(Point)) error {
-	s, err := e.start(newRandomness(seed, run))
+	s, err := e.start(newRandomness(ctx, seed, run), e.lanes)
 	if err != nil {
-		return err
+		return cmp.Or(ctx.Err(), err)
 	}
 	for round, due, batches := 0, 0, 0; ; batches++ {
-		last := batches+2 >= e.limits.Messages || rounds > 0 && round >= rounds || rounds == 0 && batches > 0 && s.synced()
+		last := batches >= e.maxBatches() || rounds > 0 && round >= rounds || rounds == 0 && batches > 0 && s.synced()
 		if last || round >= due {
 			p, err := e.rules.measure(s)
 			if err != nil {
@@ -40,14 +41,11 @@ func (e *Experiment) Trace(ctx context.Context, seed uint64, run, rounds, every 
 		if last {
 			return nil
 		}
-		if err := ctx.Err(); err != nil {
+		p, err := s.batch()
+		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}
-		n, _, err := s.batch()
-		if err != nil {
-			return err
-		}
-		round += n
+		round += p.rounds
 	}
 }
 
@@ -57,10 +55,12 @@ func (r rules) measure(s partners) (p Point, err error) {
 	order := func(b []int8) Order { return Order{r.overlap(a, b), Distance(a, b)} }
 	p.Partners = order(slices.Concat(lanesB...))
 	var guess []int8
-	for lane, eve := range s.guessers() {
-		if guess = append(guess, eve.Guess()...); len(guess) != (lane+1)*len(lanesA[0]) {
-			return Point{}, errGuess
+	for lane, eves := range s.guessers() {
+		nearest, _, err := r.nearest(lanesA[lane], eves)
+		if err != nil {
+			return Point{}, err
 		}
+		guess = append(guess, nearest...)
 	}
 	if guess != nil {
 		p.Eve = order(guess)

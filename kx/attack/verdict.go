@@ -1,6 +1,7 @@
 package attack
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -14,9 +15,11 @@ type Verdict struct {
 	Success bool // her guess succeeded in every lane
 	Exact   bool // and had no error at all, so that she has the secret
 	Lanes   int  // in which her guess succeeded
+	Tried   int  // lanes that she attacked: all, unless she stopped early
 
 	// These use the partners' state to choose among the candidates of an
-	// [Ensemble], which she cannot do.
+	// [Ensemble], which she cannot do. They are false if she attacks several
+	// lanes with [Options.StopEarly].
 	Any   bool // every lane had a candidate that succeeded
 	Whole bool // and those had the same number, as if she had not split the lanes
 }
@@ -46,39 +49,90 @@ func treeRules(p tpm.Params) rules {
 
 var errGuess = errors.New("attack: a guess differs in length from the state")
 
-func (r rules) judge(s partners) (Verdict, error) {
-	eves := s.guessers()
-	if len(eves) == 0 {
+// and joins the verdicts on different lanes.
+func (v Verdict) and(w Verdict) Verdict {
+	v.Success, v.Exact, v.Any = v.Success && w.Success, v.Exact && w.Exact, v.Any && w.Any
+	v.Lanes, v.Tried = v.Lanes+w.Lanes, v.Tried+w.Tried
+	return v
+}
+
+// nearest returns the best of the eavesdroppers' guesses, and its errors.
+func (r rules) nearest(state []int8, eves []guesser) (best []int8, wrong int, err error) {
+	for _, eve := range eves {
+		guess := eve.Guess()
+		if len(guess) != len(state) {
+			return nil, 0, errGuess
+		}
+		if n := r.errors(state, guess); best == nil || n < wrong {
+			best, wrong = guess, n
+		}
+	}
+	return best, wrong, nil
+}
+
+// succeeds is Success of judge, without the cost of the candidates.
+func (r rules) succeeds(s partners) (bool, error) {
+	states, _ := s.states()
+	for lane, eves := range s.guessers() {
+		if _, wrong, err := r.nearest(states[lane], eves); err != nil || wrong > r.allowed {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (r rules) judge(ctx context.Context, s partners) (Verdict, error) {
+	byLane := s.guessers()
+	if len(slices.Concat(byLane...)) == 0 {
 		return Verdict{}, nil
 	}
 	states, _ := s.states()
-	v, wins := Verdict{Exact: true, Any: true}, map[int]int{}
-	for lane, eve := range eves {
-		state, guess := states[lane], eve.Guess()
-		if len(guess) != len(state) {
-			return Verdict{}, errGuess
+	v, wins := Verdict{Success: true, Exact: true, Any: true}, map[int]int{}
+	for lane, eves := range byLane {
+		if len(eves) == 0 {
+			continue
 		}
-		wrong := r.errors(state, guess)
-		if v.Exact = v.Exact && wrong == 0; wrong <= r.allowed {
-			v.Lanes++
+		_, wrong, err := r.nearest(states[lane], eves)
+		if err != nil {
+			return Verdict{}, err
 		}
-		candidates := slices.Values([][]int8{guess})
+		winners, err := r.winners(ctx, states[lane], eves)
+		if err != nil {
+			return Verdict{}, err
+		}
+		one := Verdict{Success: wrong <= r.allowed, Exact: wrong == 0, Tried: 1, Any: len(winners) > 0}
+		if one.Success {
+			one.Lanes = 1
+		}
+		v = v.and(one)
+		for _, i := range winners {
+			wins[i]++
+			v.Whole = v.Whole || wins[i] == len(byLane)
+		}
+	}
+	return v, nil
+}
+
+// winners numbers the candidates of all eavesdroppers, and returns those that
+// succeed.
+func (r rules) winners(ctx context.Context, state []int8, eves []guesser) (winners []int, err error) {
+	i := 0
+	for _, eve := range eves {
+		candidates := slices.Values([][]int8{eve.Guess()})
 		if ensemble, ok := eve.(Ensemble); ok {
 			candidates = ensemble.Candidates()
 		}
-		i, found := 0, false
 		for c := range candidates {
-			if len(c) != len(state) {
-				return Verdict{}, errGuess
-			}
-			if r.errors(state, c) <= r.allowed {
-				wins[i]++
-				found, v.Whole = true, v.Whole || wins[i] == len(eves)
+			switch {
+			case ctx.Err() != nil:
+				return nil, ctx.Err()
+			case len(c) != len(state):
+				return nil, errGuess
+			case r.errors(state, c) <= r.allowed:
+				winners = append(winners, i)
 			}
 			i++
 		}
-		v.Any = v.Any && found
 	}
-	v.Success = v.Lanes == len(eves)
-	return v, nil
+	return winners, nil
 }

@@ -1,23 +1,18 @@
-package main
+package lab
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/neuralkx/neuralkx/kx/attack"
 )
 
-const (
-	// maxMoments bounds the estimated length of all traces, which are kept.
-	maxMoments = 100_000
-	// usualMoments is about the length of a trace without --every.
-	usualMoments = 200
-)
+// usualMoments is about the length of a trace without --every.
+const usualMoments = 200
 
 // tracing says which run to follow, how far, and how closely.
 type tracing struct{ run, rounds, every int }
@@ -42,7 +37,7 @@ func (l *lab) traceCommand() *cobra.Command {
   nkxlab trace --agreement vvtpm --attack probabilistic --plot trace.png`,
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			points, err := s.points()
+			points, err := s.points(l.catalog)
 			if err != nil {
 				return err
 			}
@@ -54,11 +49,11 @@ func (l *lab) traceCommand() *cobra.Command {
 				return err
 			}
 			traces, err := l.printTraces(c.Context(), points, how)
-			return cmp.Or(savePlot(plotFile, err != nil, func() chart { return traceChart(traces, distance) }), err)
+			return cmp.Or(savePlot(plotFile, err != nil, traceChart(traces, distance)), err)
 		},
 	}
-	s.agreementFlag(c)
-	s.attackFlags(c, "")
+	l.agreementFlags(c, &s)
+	l.attackFlags(c, &s, "")
 	plotFlag(c, &plotFile)
 	f := c.Flags()
 	f.IntVar(&how.run, "run", 0, "which run of the seed's series, from 0")
@@ -71,8 +66,7 @@ func (l *lab) traceCommand() *cobra.Command {
 // length returns the estimated rounds of a trace, and those between moments.
 func (how tracing) length(p point) (rounds float64, every int) {
 	rounds = cmp.Or(float64(how.rounds), p.Cost().Rounds)
-	batch, _ := p.parameters["batch"].(int)
-	return rounds, max(cmp.Or(how.every, int(rounds/usualMoments)), batch, 1)
+	return rounds, max(cmp.Or(how.every, int(rounds/usualMoments)), int(p.number("batch")), 1)
 }
 
 func (how tracing) seconds(p point) float64 {
@@ -91,8 +85,8 @@ func (how tracing) estimate(points []point) (seconds float64, err error) {
 		rounds, every := how.length(p)
 		seconds, moments = seconds+how.seconds(p), moments+rounds/float64(every)
 	}
-	if moments > maxMoments {
-		return 0, fmt.Errorf("this would print some %.0f lines, above the limit of %d; raise --every", moments, maxMoments)
+	if moments > maxLines {
+		return 0, fmt.Errorf("this would print some %.0f lines, above the limit of %d; raise --every", moments, maxLines)
 	}
 	return seconds, nil
 }
@@ -132,7 +126,7 @@ func (l *lab) printTraces(ctx context.Context, points []point, how tracing) (tra
 }
 
 func (t trace) record(seed uint64, run int, m attack.Point, partial bool) record {
-	listens := t.attackLabel() != ""
+	listens := t.attack != nil
 	if !listens {
 		m.Eve = attack.Order{Overlap: math.NaN(), Distance: math.NaN()}
 	}
@@ -140,15 +134,16 @@ func (t trace) record(seed uint64, run int, m attack.Point, partial bool) record
 		field{"partial", partial}, field{"run", run}, field{"round", m.Round},
 		field{"overlap", m.Partners.Overlap}, field{"distance", m.Partners.Distance},
 		field{"eve_overlap", m.Eve.Overlap}, field{"eve_distance", m.Eve.Distance})}
+	r.fields = append(r.fields, t.closingFields()...)
 	order := func(who string, o attack.Order) []field {
 		return []field{{who + " overlap", fmt.Sprintf("%.4f", o.Overlap)}, {who + " distance", fmt.Sprintf("%.2f", o.Distance)}}
 	}
-	r.cells = append([]field{{"agreement", t.agreement}, {"round", m.Round}}, order("A-B", m.Partners)...)
+	r.cells = append([]field{t.cells()[0], {"round", m.Round}}, order("A-B", m.Partners)...)
 	if listens {
-		r.cells = append(append(r.cells, field{"attack", t.attackLabel()}), order("A-E", m.Eve)...)
+		r.cells = append(append(r.cells, t.cells()[1]), order("A-E", m.Eve)...)
 	}
 	if partial {
-		r.cells[0].value = t.agreement + " (partial)"
+		r.cells[0].value = fmt.Sprint(r.cells[0].value, " (partial)")
 	}
 	return r
 }
@@ -159,7 +154,7 @@ func eveOverlap(m attack.Point) float64       { return m.Eve.Overlap }
 func eveDistance(m attack.Point) float64      { return m.Eve.Distance }
 
 func (t trace) series(name string, y func(attack.Point) float64) series {
-	s := series{name: strings.TrimSpace(name)}
+	s := series{name: name}
 	for _, m := range t.moments {
 		s.add(float64(m.Round), exactly(y(m)))
 	}
@@ -172,18 +167,26 @@ func traceChart(traces []trace, distance bool) chart {
 		points = append(points, t.point)
 	}
 	varying, common := split(points)
-	c := chart{title: common, x: "rounds", y: "overlap", unit: !distance}
+	c := chart{title: "Overlap with A through one run", setting: common.words(), x: "rounds", y: "overlap", unit: !distance}
 	partners, eve := partnersOverlap, eveOverlap
 	if distance {
-		c.y, partners, eve = "Frobenius distance", partnersDistance, eveDistance
+		c.title, c.y, partners, eve = "Distance from A through one run", "Frobenius distance", partnersDistance, eveDistance
 	}
-	for i, t := range traces {
-		// The partners' run is the same under every attack.
-		if i == 0 || t.agreement != traces[i-1].agreement {
-			c.series = append(c.series, t.series("A-B "+t.label(without(varying, "attack", "m", "u", "v")...), partners))
+	named := func(who string, own parameters) string {
+		if len(own) == 0 {
+			return who
 		}
-		if t.attackLabel() != "" {
-			s := t.series("A-E "+t.label(varying...), eve)
+		return who + ": " + own.words()
+	}
+	drawn := map[string]bool{}
+	for _, t := range traces {
+		// The partners' run is the same under every attack.
+		own := t.only(varying...)
+		if name := named("B", own.keep(func(name string) bool { return t.attack.get(name).value == nil })); !drawn[name] {
+			c.series, drawn[name] = append(c.series, t.series(name, partners)), true
+		}
+		if t.attack != nil {
+			s := t.series(named("E", own), eve)
 			s.dashed = true
 			c.series = append(c.series, s)
 		}

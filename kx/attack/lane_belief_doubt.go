@@ -21,19 +21,19 @@ func doubtVariance(level int) float64 { return float64(int(2) << (2 * level)) }
 // weights off at once, which independent distributions never expect; without
 // this, they grow sure of a wrong state and lose the trail.
 func (e *weightBelief) reconsider(v *LaneView) {
-	if e.Batch <= e.N { // too few outputs to win back what a blur gives up
+	if float64(e.Batch) <= e.tuning.Blur*float64(e.N) || v.Field != 0 {
 		return
 	}
 	var gain [tpm.MaxK][doubts]float64 // in log-likelihood
 	for round := range e.Batch {
-		tau, _ := v.Output(round)
-		sigma := e.hidden(round)
+		e.expect(round, 0)
 		for k := range e.units {
-			u, others := &e.units[k], e.others(&sigma, k, float64(tau))
-			evidence := 1 + others*sigma[k]
+			u := &e.units[k]
+			wanted := u.others[round] * e.outputs[round].tau
+			evidence := 1 + wanted*u.sigma[round]
 			for level := range doubts {
 				doubted := math.Erf(standardise(u.field[round], u.variance+doubtVariance(level)))
-				gain[k][level] += math.Log((1 + others*doubted) / evidence)
+				gain[k][level] += math.Log((1 + wanted*doubted) / evidence)
 			}
 		}
 	}
@@ -49,10 +49,11 @@ func (e *weightBelief) reconsider(v *LaneView) {
 func (e *weightBelief) blur(u *unitBelief, variance float64) {
 	const stride = 0.4
 	for left := variance / float64(e.N); left > 0; left -= stride {
-		for p := range slices.Chunk(u.prior, len(e.bell)) {
-			shift(p, 0, min(left, stride)/2)
-			shift(p, 1, min(left, stride)/2)
+		e.work += int64(2 * len(u.prior))
+		for p := range slices.Chunk(u.prior, len(e.scratch)) {
+			shift(p, 0, min(left, stride)/2, 0)
+			shift(p, 1, min(left, stride)/2, 0)
 		}
 	}
-	u.variance += variance
+	u.variance, u.summarised = u.variance+variance, false
 }

@@ -1,4 +1,4 @@
-package main
+package lab
 
 import (
 	"cmp"
@@ -26,6 +26,18 @@ type printer struct {
 	print func(record) error
 	flush func() error
 }
+
+func (p *printer) printAll(records []record) error {
+	for _, r := range records {
+		if err := p.print(r); err != nil {
+			return err
+		}
+	}
+	return p.flush()
+}
+
+// maxLines bounds output that is kept in memory until it is whole.
+const maxLines = 100_000
 
 // newPrinter writes to standard output in the format that the flags chose.
 func (l *lab) newPrinter() *printer {
@@ -104,7 +116,7 @@ func rowPrinter(choose func(record) []field, unknown string, write func(row []st
 func nothing() error { return nil }
 
 func known(value any) any {
-	if x, ok := value.(float64); ok && math.IsNaN(x) {
+	if x, ok := value.(float64); ok && (math.IsNaN(x) || math.IsInf(x, 0)) {
 		return nil
 	}
 	return value
@@ -132,12 +144,47 @@ func percent(p float64) string {
 	return fmt.Sprintf("%.*f%%", max(1, int(math.Ceil(-math.Log10(100*min(p, 1-p))))), 100*p)
 }
 
-// meanCell is a mean and its standard error, to the digits that mean something.
-func meanCell(h histogram) any {
-	mean, stderr := h.mean()
+// when is value if that applies, and else unknown.
+func when(applies bool, value any) any {
+	if !applies {
+		return nil
+	}
+	return value
+}
+
+func unlessZero[T comparable](value T) any {
+	var zero T
+	return when(value != zero, value)
+}
+
+// withError is a value and its standard error, to the digits that mean something.
+func withError(value, stderr float64) any {
 	if !(stderr > 0) {
-		return mean
+		return value
 	}
 	digits := max(0, int(math.Ceil(-math.Log10(stderr))))
-	return fmt.Sprintf("%.*f ± %.*f", digits, mean, digits, stderr)
+	return fmt.Sprintf("%.*f ± %.*f", digits, value, digits, stderr)
+}
+
+// cell marks a lower bound as one.
+func (e estimate) cell() any {
+	if e.open {
+		return "≥ " + text(math.Floor(e.value), "")
+	}
+	return e.value
+}
+
+func (e estimate) meanCell() any {
+	if e.open {
+		return e.cell()
+	}
+	return withError(e.value, e.stderr())
+}
+
+func (e estimate) rateCell() string {
+	cell := fmt.Sprintf("%s (%s to %s)", percent(e.value), percent(e.low), percent(e.high))
+	if e.open {
+		return "≥ " + cell
+	}
+	return cell
 }

@@ -1,4 +1,4 @@
-package main
+package lab
 
 import (
 	"cmp"
@@ -21,6 +21,7 @@ type figure struct {
 	parts  []part
 	report report
 	draw   func([]*tally) chart // if it has a plot
+	law    law                  // if that is fitted
 	// or it follows single runs.
 	traced *traced
 }
@@ -35,12 +36,14 @@ type traced struct {
 	part
 	rounds int
 	scaled bool                     // whether more runs make it better
-	table  func([][]trace) []record // by point and run; if it has a table
-	draw   func([][]trace) chart    // if it has a plot
+	table  func([][]trace) []record // by point and run; either this
+	draw   func([][]trace) chart    // or this
 }
 
 func (f figure) plotted() bool { return f.draw != nil || f.traced != nil && f.traced.draw != nil }
 func (f figure) tabled() bool  { return f.traced == nil || f.traced.table != nil }
+
+var figures = slices.Concat(ppmFigures, vvtpmFigures, variantFigures, choiceFigures)
 
 func figureNames() (names []string) {
 	for _, f := range figures {
@@ -52,8 +55,8 @@ func figureNames() (names []string) {
 // A job is a figure, ready to run.
 type job struct {
 	figure
-	tallies       []*tally
-	plot, csvFile string // paths, or ""
+	tallies           []*tally
+	plot, table, fits string // paths, or ""
 }
 
 func (l *lab) figuresCommand() *cobra.Command {
@@ -74,6 +77,9 @@ JSON. Since their columns differ, --csv writes a file for each beside the plots.
 		ValidArgs: figureNames(),
 		Args:      cobra.OnlyValidArgs,
 		RunE: func(c *cobra.Command, names []string) error {
+			if err := l.journal.read(); err != nil {
+				return err
+			}
 			jobs, seconds, err := l.planFigures(names, scale, dir, format)
 			if err != nil {
 				return err
@@ -84,7 +90,9 @@ JSON. Since their columns differ, --csv writes a file for each beside the plots.
 			if err := prepareFiles(dir, jobs); err != nil {
 				return err
 			}
-			l.progress = startProgress(l.stderr, seconds)
+			if err := l.begin(seconds); err != nil {
+				return err
+			}
 			for _, j := range jobs {
 				if err := l.makeFigure(c.Context(), j); err != nil {
 					return err
@@ -94,8 +102,9 @@ JSON. Since their columns differ, --csv writes a file for each beside the plots.
 		},
 	}
 	c.Flags().StringVar(&dir, "out", "figures", "`directory` for the plots")
-	c.Flags().StringVar(&format, "format", "png", "of the plots: png or svg")
+	c.Flags().StringVar(&format, "format", "png", "of the plots: png, svg or pdf")
 	c.Flags().Float64Var(&scale, "scale", 1, "multiply the numbers of runs")
+	l.resumeFlag(c)
 	return c
 }
 
@@ -105,8 +114,8 @@ func (l *lab) planFigures(names []string, scale float64, dir, format string) (jo
 	if !(scale > 0 && scale <= maxScale) {
 		return nil, 0, fmt.Errorf("--scale must be above 0 and at most %d", maxScale)
 	}
-	if format != "png" && format != "svg" {
-		return nil, 0, fmt.Errorf("--format %q is neither png nor svg", format)
+	if !slices.Contains(plotFormats, format) {
+		return nil, 0, fmt.Errorf("--format %q is not png, svg or pdf", format)
 	}
 	for _, f := range figures {
 		if len(names) > 0 && !slices.Contains(names, f.name) {
@@ -120,7 +129,7 @@ func (l *lab) planFigures(names []string, scale float64, dir, format string) (jo
 			}
 		}
 		for _, p := range parts {
-			tallies, err := p.plan(int(math.Ceil(float64(p.runs) * scale)))
+			tallies, err := l.plan(p.sweep, int(math.Ceil(float64(p.runs)*scale)))
 			if err != nil {
 				return nil, 0, err
 			}
@@ -130,16 +139,19 @@ func (l *lab) planFigures(names []string, scale float64, dir, format string) (jo
 			j.plot = filepath.Join(dir, f.name+"."+format)
 		}
 		if f.tabled() && l.csv {
-			j.csvFile = filepath.Join(dir, f.name+".csv")
+			j.table = filepath.Join(dir, f.name+".csv")
 		}
-		jobs, seconds = append(jobs, j), seconds+estimateSeconds(j.tallies)
+		if f.law != noLaw && l.csv {
+			j.fits = filepath.Join(dir, f.name+fitSuffix+".csv")
+		}
+		jobs, seconds = append(jobs, j), seconds+l.estimateSeconds(j.tallies)
 	}
 	return jobs, seconds, nil
 }
 
 func prepareFiles(dir string, jobs []job) error {
 	for _, j := range jobs {
-		for _, path := range without([]string{j.plot, j.csvFile}, "") {
+		for _, path := range without([]string{j.plot, j.table, j.fits}, "") {
 			if err := cmp.Or(os.MkdirAll(filepath.Clean(dir), 0o777), checkWritable(path)); err != nil {
 				return err
 			}
@@ -148,35 +160,50 @@ func prepareFiles(dir string, jobs []job) error {
 	return nil
 }
 
+// fitSuffix makes the name of the table of a figure's fits.
+const fitSuffix = "-fit"
+
 // makeFigure, if interrupted, gives a partial table but keeps the old plot.
-func (l *lab) makeFigure(ctx context.Context, j job) (err error) {
-	stdout := l.progress.clearing(l.stdout)
-	out := markdownPrinter(stdout)
-	switch {
-	case j.csvFile != "":
-		f, errCreate := os.Create(j.csvFile)
-		if errCreate != nil {
-			return errCreate
-		}
-		defer func() { err = cmp.Or(f.Close(), err) }()
-		out = csvPrinter(f)
-	case l.json:
-		out = jsonPrinter(stdout, field{"figure", j.name})
-	case j.tabled():
-		if _, err := fmt.Fprintf(stdout, "\n## %s\n\n", j.name); err != nil {
-			return err
-		}
-	}
+func (l *lab) makeFigure(ctx context.Context, j job) error {
 	if j.traced != nil {
-		return l.traceFigure(ctx, j, out)
+		return l.traceFigure(ctx, j)
 	}
-	if _, err := l.measure(ctx, j.tallies, out, j.report); err != nil {
+	err := l.writeTable(j.name, j.table, func(out *printer) error {
+		_, err := l.measure(ctx, j.tallies, out, j.report)
+		return err
+	})
+	if err != nil || !j.plotted() {
 		return err
 	}
-	return savePlot(j.plot, false, func() chart { return j.draw(j.tallies) })
+	c := j.draw(j.tallies).fitted(j.law)
+	if j.law != noLaw {
+		err = l.writeTable(j.name+fitSuffix, j.fits, func(out *printer) error { return out.printAll(fitRecords(c)) })
+	}
+	return cmp.Or(err, savePlot(j.plot, false, c))
 }
 
-func (l *lab) traceFigure(ctx context.Context, j job, out *printer) error {
+// writeTable gives write a printer to the CSV file, if there is one, and else to
+// standard output.
+func (l *lab) writeTable(name, csvFile string, write func(*printer) error) error {
+	stdout := l.progress.clearing(l.stdout)
+	switch {
+	case csvFile != "":
+		f, err := os.Create(csvFile)
+		if err != nil {
+			return err
+		}
+		err = write(csvPrinter(f))
+		return cmp.Or(f.Close(), err)
+	case l.json:
+		return write(jsonPrinter(stdout, field{"figure", name}))
+	}
+	if _, err := fmt.Fprintf(stdout, "\n## %s\n\n", name); err != nil {
+		return err
+	}
+	return write(markdownPrinter(stdout))
+}
+
+func (l *lab) traceFigure(ctx context.Context, j job) error {
 	traces := make([][]trace, len(j.tallies))
 	for i, t := range j.tallies {
 		for run := range t.wanted {
@@ -188,13 +215,40 @@ func (l *lab) traceFigure(ctx context.Context, j job, out *printer) error {
 			l.progress.advance(t.Cost().Seconds, i, len(j.tallies), run+1, t.wanted)
 		}
 	}
-	if j.tabled() {
-		for i, r := range j.traced.table(traces) {
-			r.fields = append(j.tallies[i].fields(l.seed), r.fields...)
-			if err := out.print(r); err != nil {
-				return err
-			}
-		}
+	if j.plotted() {
+		return savePlot(j.plot, false, j.traced.draw(traces))
 	}
-	return savePlot(j.plot, false, func() chart { return j.traced.draw(traces) })
+	records := j.traced.table(traces)
+	for i := range records {
+		records[i].fields = append(j.tallies[i].fields(l.seed), records[i].fields...)
+	}
+	return l.writeTable(j.name, j.table, func(out *printer) error { return out.printAll(records) })
 }
+
+// syncs and attacks make the parts of figures.
+func syncs(runs int, agreements ...string) part { return part{runs, sweep{agreements: agreements}} }
+
+func attacks(runs int, names, m string, agreements ...string) part {
+	return part{runs, sweep{agreements: agreements, attacks: names, m: m}}
+}
+
+func (p part) under(variants ...string) part { p.variants = variants; return p }
+func (p part) tuned(tune string) part        { p.tune = tune; return p }
+func (p part) upTo(rounds int) part          { p.options.MaxRounds = rounds; return p }
+func (p part) watching(rounds int) part      { p.options.Watch = rounds; return p }
+func (p part) stoppingEarly() part           { p.options.StopEarly = true; return p }
+
+// over fixes the x axis of a kind of chart, and applies the changes to it.
+func over(x string, draw func([]*tally, string) chart, changes ...func(*chart)) func([]*tally) chart {
+	return func(tallies []*tally) chart {
+		c := draw(tallies, x)
+		for _, change := range changes {
+			change(&c)
+		}
+		return c
+	}
+}
+
+func logY(c *chart)    { c.logY = true }
+func linearY(c *chart) { c.logY = false }
+func logX(c *chart)    { c.logX = true }

@@ -1,0 +1,9 @@
+package lab
+
+// choiceFigures measure the agreements that connections use.
+var choiceFigures = []figure{
+	{name: "defaults", report: attackReport, parts: []part{
+		attacks(1000, "probabilistic", "", "ppm"),
+		attacks(300, "probabilistic", "", "vvtpm"),
+	}},
+}

@@ -1,0 +1,125 @@
+package lab
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/neuralkx/neuralkx/kx/attack"
+)
+
+// ppmFigures repeat the PPM paper.
+var ppmFigures = []figure{
+	{name: "ppm-overlap", traced: &traced{
+		part: syncs(6, "ppm:g=128,n=3,4"), rounds: 14, draw: runsChart("Overlap of the partners", partnersOverlap),
+	}},
+	{name: "ppm-simple", traced: &traced{
+		part: attacks(3, "simple", "", "ppm:g=128,n=3,4"), rounds: 40, draw: runsChart("Overlap of the eavesdropper with A", eveOverlap),
+	}},
+	{name: "ppm-geometric", traced: &traced{
+		part: attacks(3, "geometric", "", "ppm:g=128,n=3,4"), rounds: 40, draw: runsChart("Overlap of the eavesdropper with A", eveOverlap),
+	}},
+	{name: "ppm-probabilistic", traced: &traced{
+		part: attacks(6, "probabilistic", "", "ppm:g=128,n=3,4"), rounds: 14, draw: runsChart("Overlap of the eavesdropper with A", eveOverlap),
+	}},
+	{name: "ppm-theory", traced: &traced{
+		part: attacks(3000, "simple", "", "ppm:g=128,n=3,4"), scaled: true, draw: theoryChart,
+	}},
+	{name: "ppm-rounds", report: ppmRoundsReport, parts: []part{syncs(10_000, "ppm:g=128,n=2,3,4,8,16", "ppm")}},
+	{name: "ppm-attacks", report: attackReport, parts: []part{
+		attacks(500, "simple,geometric,majority", "", "ppm:g=128,n=2,3,4"),
+		attacks(100, "genetic", "", "ppm:g=128,n=2,3,4,5,8,12", "ppm"),
+		attacks(500, "probabilistic", "", "ppm:g=128,n=2,3,4,5,8,12", "ppm").under("spare=1,0"),
+	}},
+	{name: "ppm-watch", report: attackReport, parts: []part{
+		attacks(500, "simple,geometric", "", "ppm:g=128,n=2,3,4").watching(40),
+		attacks(500, "simple,geometric", "", "ppm:g=128,n=2,3,4").watching(400),
+	}},
+	{name: "ppm-majority", traced: &traced{
+		part: attacks(500, "geometric,majority", "", "ppm:g=128,n=4"), rounds: 10, scaled: true, table: overlapTable,
+	}},
+}
+
+// runsChart draws all runs of a point in one colour.
+func runsChart(title string, y func(attack.Point) float64) func([][]trace) chart {
+	return func(traces [][]trace) chart {
+		c := chart{title: title, setting: traces[0][0].only("kind", "g", "attack").words(), x: "outer rounds", y: "overlap", unit: true}
+		for _, runs := range traces {
+			for _, t := range runs {
+				c.series = append(c.series, t.series(t.only("n").words(), y))
+			}
+		}
+		return c
+	}
+}
+
+// theoryChart sets the measured overlap after an outer round, by the overlap
+// before it, beside the theory's.
+func theoryChart(traces [][]trace) chart {
+	const leastSamples = 20
+	c := chart{
+		title: "Overlap after an outer round: measured (marks) and theory (lines)", setting: traces[0][0].only("kind", "g").words(),
+		x: "overlap before", y: "overlap after", unit: true,
+		series: []series{{name: "no change", guide: true, dashed: true, data: []datum{{0, exactly(0)}, {1, exactly(1)}}}},
+	}
+	for _, runs := range traces {
+		g, n := int(runs[0].number("g")), int(runs[0].number("n"))
+		for _, pair := range []struct {
+			name    string
+			overlap func(attack.Point) float64
+			theory  func(g, bigR, n int) float64
+		}{{"partners", partnersOverlap, attack.NextOverlap}, {"simple attack", eveOverlap, attack.SameUnitChance}} {
+			after := make([]histogram, g+1)
+			for r := range after {
+				after[r] = histogram{}
+			}
+			equalBits := func(m attack.Point) int { return int(math.Round(pair.overlap(m) * float64(g))) }
+			for _, t := range runs {
+				for i, m := range t.moments[1:] {
+					after[equalBits(t.moments[i])][equalBits(m)]++
+				}
+			}
+			theory := series{name: fmt.Sprintf("%s, N = %d", pair.name, n)}
+			measured := series{name: theory.name, marked: true, unjoined: true}
+			for r, h := range after {
+				rho := float64(r) / float64(g)
+				theory.add(rho, exactly(pair.theory(g, r, n)))
+				if mean, _ := h.mean(); r%4 == 0 && h.count() >= leastSamples {
+					measured.add(rho, exactly(mean/float64(g)))
+				}
+			}
+			c.series = append(c.series, theory, measured)
+		}
+	}
+	return c
+}
+
+// ppmRoundsReport adds the share of runs that keep the paper's promise.
+func ppmRoundsReport(t *tally) record {
+	r, within := syncReport(t), t.rounds.all.atMost(12)-t.rounds.censored.atMost(12)
+	r.fields = append(r.fields, field{"within_12", within})
+	r.cells = append(r.cells[:4], field{"within 12", percent(float64(within) / float64(t.runs))})
+	return r
+}
+
+// overlapTable has the eavesdropper's mean overlap after some outer rounds.
+func overlapTable(traces [][]trace) (table []record) {
+	for _, runs := range traces {
+		g := runs[0].number("g")
+		r := record{
+			fields: []field{{"runs", len(runs)}},
+			cells:  append(runs[0].cells(), field{"runs", len(runs)}),
+		}
+		for _, round := range []int{1, 2, 3, 5, 10} {
+			equalBits := histogram{}
+			for _, t := range runs {
+				equalBits[int(math.Round(t.moments[round].Eve.Overlap*g))]++
+			}
+			mean, stderr := equalBits.mean()
+			name := fmt.Sprintf("overlap_%d", round)
+			r.fields = append(r.fields, field{name, mean / g}, field{name + "_stderr", stderr / g})
+			r.cells = append(r.cells, field{fmt.Sprintf("round %d", round), fmt.Sprintf("%.3f ± %.3f", mean/g, stderr/g)})
+		}
+		table = append(table, r)
+	}
+	return table
+}

@@ -1,0 +1,170 @@
+package lab
+
+import (
+	"fmt"
+	"math"
+)
+
+// paperLane is the VVTPM paper's machine, as far as its "24,000 rounds" tell.
+const paperLane = "vvtpm:n=1000,l=20,batch=1"
+
+// vvtpmFigures repeat the VVTPM paper.
+var vvtpmFigures = []figure{
+	{name: "vvtpm-distance", traced: &traced{
+		part: syncs(1, "vvtpm:n=1000,l=10,batch=1,lanes=1,2,5"), draw: firstRunsChart(true),
+	}},
+	{name: "vvtpm-rounds", report: syncReport, draw: over("lanes", roundsChart), parts: []part{
+		syncs(200, "vvtpm:n=1000,batch=1,l=10,15,20,lanes=1,2,3,5"),
+	}},
+	{name: "vvtpm-depth", report: syncReport, draw: over("l", roundsChart), law: power, parts: []part{
+		syncs(200, "tpm:n=1000,batch=1,l=3,5,10,20"),
+		syncs(40, "tpm:n=1000,batch=1,l=40,80,120"),
+		syncs(200, "tpm:n=1000,batch=1,rule=hebb,l=3,5,10,20", "tpm:n=1000,batch=1,rule=antihebb,l=3,5,7,10"),
+		syncs(40, "tpm:n=1000,batch=1,rule=antihebb,l=12").upTo(2_000_000),
+	}},
+	{name: "vvtpm-times", report: gumbelReport, draw: gumbelChart, parts: []part{
+		syncs(10_000, "vvtpm:n=1000,l=5,batch=1,lanes=1,5"),
+	}},
+	{name: "vvtpm-k-rounds", report: syncReport, draw: over("l", roundsChart), parts: []part{
+		syncs(100, "tpm:n=100,batch=1,k=1..3,l=1,2,3,4,6,8", "tpm:n=100,batch=1,k=4,l=1,2,3,4,6,8", "tpm:n=100,batch=1,k=5,l=1..4").upTo(2_000_000),
+	}},
+	{name: "vvtpm-k-attacks", report: attackReport, parts: []part{
+		attacks(1000, "simple,geometric", "", "tpm:n=1000,batch=1,k=1..3,l=3,10"),
+	}},
+	{name: "vvtpm-attacker-time", report: attackReport, draw: attackerTimeChart, parts: []part{
+		attacks(200, "geometric", "", "tpm:n=100,batch=1,l=1..6").watching(500_000),
+		attacks(40, "probabilistic", "", "tpm:n=100,batch=1,l=1..6").watching(20_000),
+	}},
+	{name: "vvtpm-success-depth", report: attackReport, draw: over("l", successChart), law: exponential, parts: []part{
+		attacks(2000, "geometric", "", "tpm:n=1000,batch=1,rule=walk,hebb,l=3..8"),
+		attacks(200, "majority", "", "tpm:n=1000,batch=1,l=3,5,8,11,14"),
+	}},
+	{name: "vvtpm-paper", report: attackReport, parts: []part{
+		attacks(300, "majority", "", paperLane+",lanes=1,2,3").stoppingEarly(),
+		attacks(20, "probabilistic", "", paperLane+",lanes=1").stoppingEarly(),
+		attacks(10, "probabilistic", "", paperLane+",lanes=3").stoppingEarly(),
+	}},
+	{name: "vvtpm-majority", report: attackReport, draw: powerChart, parts: []part{
+		attacks(400, "majority", "", "vvtpm:batch=1,l=5,10,lanes=1,2,3,5").stoppingEarly(),
+	}},
+	{name: "vvtpm-rules", report: attackReport, draw: powerChart, parts: []part{
+		attacks(400, "majority", "", "vvtpm:n=1000,l=5,batch=1,rule=walk,hebb,antihebb,lanes=1,2,3,5").stoppingEarly(),
+	}},
+	{name: "vvtpm-work", report: workReport, draw: workChart, parts: []part{
+		attacks(200, "lane-by-lane", "1..256:x4", "vvtpm:l=4,batch=1,lanes=1,2,4"),
+	}},
+	{name: "tpm-attacks", report: attackReport, parts: []part{
+		attacks(200, "majority-always", "", "tpm:n=1000,l=5,batch=1"),
+		attacks(400, "lane-by-lane", "200", "tpm:l=5,batch=128"),
+		attacks(50, "lane-by-lane", "2000", "tpm:l=5,batch=128"),
+	}},
+	{name: "batching", report: attackReport, draw: over("batch", successChart), parts: []part{
+		attacks(2000, "simple,geometric", "", "tpm:l=5,batch=1,16,128,512"),
+		attacks(200, "majority,genetic,lane-by-lane,probabilistic", "", "tpm:l=5,batch=1,16,128,512"),
+	}},
+	{name: "batching-deep", report: attackReport, draw: over("batch", successChart), parts: []part{
+		attacks(200, "majority", "", "tpm:batch=1,16,128,512"),
+		attacks(60, "probabilistic", "", "tpm:batch=1,16,128,512"),
+	}},
+	{name: "vvtpm-trace", traced: &traced{
+		part: attacks(1, "geometric,majority,probabilistic", "", "vvtpm"), draw: firstRunsChart(false),
+	}},
+}
+
+func firstRunsChart(distance bool) func([][]trace) chart {
+	return func(traces [][]trace) chart {
+		var first []trace
+		for _, runs := range traces {
+			first = append(first, runs[0])
+		}
+		return traceChart(first, distance)
+	}
+}
+
+// gumbel returns the distribution function of Gumbel's law with the mean and the
+// variance of h.
+func gumbel(h histogram) func(x int) float64 {
+	const eulerGamma = 0.5772156649015329
+	mean := h.moment(0, 1)
+	scale := math.Sqrt(6*h.moment(mean, 2)) / math.Pi
+	return func(x int) float64 { return math.Exp(-math.Exp(-(float64(x)-mean)/scale - eulerGamma)) }
+}
+
+// gumbelReport adds the skewness, which is 1.14 for Gumbel's law, and the largest
+// gap between the two distribution functions.
+func gumbelReport(t *tally) record {
+	h, r := t.rounds.all, syncReport(t)
+	law, mean, gap, seen := gumbel(h), h.moment(0, 1), 0.0, 0
+	for _, rounds := range h.values() {
+		seen += h[rounds]
+		gap = max(gap, math.Abs(float64(seen)/float64(t.runs)-law(rounds)))
+	}
+	skewness := h.moment(mean, 3) / math.Pow(h.moment(mean, 2), 1.5)
+	r.fields = append(r.fields, field{"skewness", skewness}, field{"gumbel_gap", gap})
+	r.cells = append(r.cells[:4], field{"skewness", fmt.Sprintf("%.2f", skewness)}, field{"largest gap", percent(gap)})
+	return r
+}
+
+func gumbelChart(tallies []*tally) chart {
+	varying, common := split(pointsOf(tallies))
+	c := chart{title: "Distribution of the synchronisation time", setting: common.words(), x: "rounds", y: "share of runs still apart", unit: true, logY: true}
+	for _, t := range tallies {
+		measured := series{name: t.only(varying...).words(), steps: true}
+		predicted := series{name: "Gumbel's law for " + measured.name, dashed: true, follows: true}
+		law, apart := gumbel(t.rounds.all), t.runs
+		for _, rounds := range t.rounds.all.values() {
+			apart -= t.rounds.all[rounds]
+			measured.add(float64(rounds), exactly(float64(apart)/float64(t.runs)))
+			predicted.add(float64(rounds), exactly(1-law(rounds)))
+		}
+		c.series = append(c.series, measured, predicted)
+	}
+	return c
+}
+
+// attackerTimeChart adds the partners' time, from the runs of the first attack.
+func attackerTimeChart(tallies []*tally) chart {
+	c, partners := eveRoundsChart(tallies, "l"), series{name: "partner B", marked: true, guide: true}
+	for _, t := range tallies {
+		if t.get("attack") == tallies[0].get("attack") {
+			partners.add(t.number("l"), t.rounds.median())
+		}
+	}
+	c.series = append(c.series, partners)
+	return c
+}
+
+// powerChart sets beside each series the powers of its first value.
+func powerChart(tallies []*tally) chart {
+	c := successChart(tallies, "lanes")
+	var all []series
+	for _, s := range c.series {
+		power := series{name: "power of one lane's share", dashed: true, follows: true}
+		for _, at := range s.data {
+			power.add(at.x, exactly(math.Pow(s.data[0].value, at.x)))
+		}
+		all = append(all, s, power)
+	}
+	c.series = all
+	return c
+}
+
+// workReport adds how M attackers fare who must each find all lanes at once.
+func workReport(t *tally) record {
+	r := attackReport(t)
+	r.cells = append(r.cells, field{"any of M whole machines", t.whole})
+	return r
+}
+
+func workChart(tallies []*tally) chart {
+	c := successChart(tallies, "m")
+	whole := sweepChart(tallies, "m", "", "", func(t *tally) estimate { return proportion(t.whole, t.runs-t.synced, t.runs) })
+	var all []series
+	for i, s := range whole.series {
+		s.name, s.dashed, s.follows = s.name+", any whole machine", true, true
+		c.series[i].name += ", picked by lane"
+		all = append(all, c.series[i], s)
+	}
+	c.series = all
+	return c
+}

@@ -1,0 +1,151 @@
+package attack
+
+import (
+	"cmp"
+	"context"
+)
+
+// A Result describes one run.
+type Result struct {
+	// Synced is false if the partners gave up at their limit. The counts below
+	// are then lower bounds, and the Verdict is zero.
+	Synced bool
+
+	// Until the partners' states were equal, or for a PPM complementary:
+	Rounds  int // outer rounds of a PPM; all rounds of a VVTPM, in whole batches
+	Batches int
+	Steps   int // rounds in which A learnt: inner rounds of a PPM; the mean of a VVTPM's lanes
+
+	// Until both partners knew it, as package kx would send them. They are 0
+	// under a [Variant] of the VVTPM, which has no messages defined.
+	Messages, Bytes int
+
+	// What the eavesdropper had when the states became equal, and her operations
+	// until then, if she is a [Worker].
+	Verdict
+	Work int64
+
+	// With [Options.Watch], Caught tells whether her guess ever succeeded, and
+	// EveRounds when it first did, to about 1%. Otherwise EveRounds is a lower
+	// bound.
+	Caught    bool
+	EveRounds int
+}
+
+// Run simulates the run with that number of the series that seed determines.
+func (e *Experiment) Run(ctx context.Context, seed uint64, run int) (Result, error) {
+	rand := newRandomness(ctx, seed, run)
+	if !e.options.StopEarly {
+		return e.simulate(ctx, rand, e.lanes)
+	}
+	// The partners repeat their run for each lane, which costs little beside an
+	// attack. Her dice go on, as if she had drawn for all lanes at once.
+	total, err := e.simulate(ctx, rand, e.lanes[:1])
+	for lane := 1; lane < len(e.lanes) && total.Success && err == nil; lane++ {
+		again := newRandomness(ctx, seed, run)
+		again.eve = rand.eve
+		var r Result
+		r, err = e.simulate(ctx, again, e.lanes[lane:][:1])
+		total.Verdict, total.Work = total.and(r.Verdict), total.Work+r.Work
+	}
+	if len(e.lanes) > 1 {
+		total.Any, total.Whole = false, false
+	}
+	return total, err
+}
+
+// A simulation is one run in progress.
+type simulation struct {
+	*Experiment
+	ctx      context.Context
+	partners partners
+
+	rounds, batches, tags int
+	steps                 int64
+	nextLook              int // the round in which a watcher's guess is next judged
+	result                Result
+}
+
+func (e *Experiment) simulate(ctx context.Context, rand randomness, lanes []int) (Result, error) {
+	partners, err := e.start(rand, lanes)
+	if err != nil {
+		return Result{}, cmp.Or(ctx.Err(), err)
+	}
+	s := &simulation{Experiment: e, ctx: ctx, partners: partners}
+	if err := s.agree(); err != nil {
+		return Result{}, err
+	}
+	for s.result.Synced && !s.result.Caught && s.rounds < e.options.Watch && s.batches < 2*e.options.Watch {
+		if _, err := s.advance(); err != nil {
+			return Result{}, err
+		}
+	}
+	return s.result, nil
+}
+
+// agree runs until the partners know that they are synchronised, or give up.
+func (s *simulation) agree() error {
+	r := &s.result
+	// Under MaxRounds, partners who have met may take longer to find out.
+	for most := s.maxBatches(); s.batches < most || r.Synced && s.options.MaxRounds > 0; {
+		tagged, err := s.advance()
+		if err != nil {
+			return err
+		}
+		before := r.Synced
+		if r.Synced = s.partners.synced(); !r.Synced { // a redraw can undo it
+			continue
+		}
+		if !before {
+			s.count()
+			if r.Verdict, err = s.rules.judge(s.ctx, s.partners); err != nil {
+				return err
+			}
+		}
+		if tagged {
+			s.countMessages()
+			return nil
+		}
+	}
+	if !r.Synced {
+		s.count()
+	}
+	s.countMessages()
+	r.Synced, r.Verdict = false, Verdict{}
+	return nil
+}
+
+// advance runs one batch.
+func (s *simulation) advance() (tagged bool, err error) {
+	p, err := s.partners.batch()
+	if err := cmp.Or(s.ctx.Err(), err); err != nil {
+		return false, err
+	}
+	s.rounds, s.batches, s.steps = s.rounds+p.rounds, s.batches+1, s.steps+int64(p.steps)
+	if p.tagged {
+		s.tags++
+	}
+	if r := &s.result; s.options.Watch > 0 && !r.Caught && s.rounds >= min(s.nextLook, s.options.Watch) {
+		r.EveRounds, s.nextLook = s.rounds, s.rounds+s.rounds/100
+		r.Caught, err = s.rules.succeeds(s.partners)
+	}
+	return p.tagged, err
+}
+
+func (s *simulation) count() {
+	r, lanes := &s.result, int64(len(s.lanes))
+	r.Rounds, r.Batches, r.Steps, r.Work = s.rounds, s.batches, int((s.steps+lanes/2)/lanes), s.partners.work()
+}
+
+// countMessages adds up the messages so far and a last one. Each has a byte for
+// its kind; the first has one batch of outputs, the last a tag, and the others
+// two batches.
+func (s *simulation) countMessages() {
+	const tagBytes = 16
+	if s.options.Variant.changesTree() {
+		return
+	}
+	outputs := (s.limits.MessageBytes - 1 - tagBytes) / 2
+	s.result.Messages = s.batches + 2
+	s.result.Bytes = s.batches + 2 + (2*s.batches+1)*outputs + (s.tags+1)*tagBytes
+}

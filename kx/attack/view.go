@@ -1,0 +1,71 @@
+package attack
+
+import (
+	"github.com/neuralkx/neuralkx/kx/ppm"
+	"github.com/neuralkx/neuralkx/kx/tpm"
+)
+
+// A PPMView is the public part of one batch of inner rounds.
+type PPMView struct {
+	Inputs *ppm.Inputs
+	Sent   ppm.Bits // the rounds whose outputs were sent; the others read as 0
+	A, B   ppm.Bits // the partners' outputs τ
+	Steps  ppm.Bits // the rounds in which those are equal
+	cancellation
+}
+
+// A LaneView is the public part of one batch of one lane.
+type LaneView struct {
+	Inputs *tpm.Inputs // every lane of a machine reads this lane's inputs
+	A, B   tpm.Outputs // of the whole batch, by Inputs.Index
+
+	// The rest is zero without a [Variant].
+
+	Noise Noise
+	// Field, unless 0, is the absolute value that all of A's local fields have
+	// in this batch, because A chose the inputs so.
+	Field float64
+
+	rule *ruleTable
+	cancellation
+}
+
+// Noise is how unreliable the outputs in a [LaneView] are.
+type Noise struct {
+	A float64 // the chance that A's output is the opposite of the one shown
+	B float64 // the chance that A took B's output for the opposite of the one shown
+}
+
+// Output returns partner A's output in a round, and whether B's equals it,
+// which makes the round a learning step.
+func (v *LaneView) Output(round int) (tau int, step bool) {
+	i := v.Inputs.Index(round, 0)
+	return v.A.At(i), v.A.At(i) == v.B.At(i)
+}
+
+// Learn is m.Learn on this batch, but by the [Variant.Rule] if there is one.
+func (v *LaneView) Learn(m *tpm.Machine) { v.rule.learn(m, v.Inputs, v.A, v.B, v.cancellation) }
+
+// steps counts the learning steps of the batch.
+func (v *LaneView) steps() (n int) {
+	for round := range v.Inputs.Rounds() {
+		if _, step := v.Output(round); step {
+			n++
+		}
+	}
+	return n
+}
+
+// A cancellation is the Done channel of a run's context.
+type cancellation struct{ done <-chan struct{} }
+
+// Cancelled reports that the run has been given up. An Observe that may take
+// long should then return at once; nothing will ask for its guess.
+func (c cancellation) Cancelled() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
