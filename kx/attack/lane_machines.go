@@ -20,12 +20,16 @@ type machines struct {
 
 func newMachines(p tpm.Params, m int, rand io.Reader) (machines, error) {
 	ensemble, err := tpm.NewEnsemble(p, m, rand)
-	return machines{Machine: ensemble, k: p.K, n: p.N, atOnce: maxKernelWork}, err
+	return machines{Machine: ensemble, k: p.K, n: p.N, atOnce: maxKernelWork * int64(p.N) / int64(p.N+unitOverhead)}, err
 }
 
-// maxKernelWork operations take a kernel some hundredths of a second. Nothing
-// can interrupt a kernel, so longer work is done a round at a time.
-const maxKernelWork = 1 << 30
+const (
+	// maxKernelWork operations take a kernel some hundredths of a second. Nothing
+	// can interrupt a kernel, so longer work is done a round at a time.
+	maxKernelWork = 1 << 31
+	// unitOverhead weights cost as much as a hidden unit does by itself.
+	unitOverhead = 256
+)
 
 // workIn is that of all machines in so many rounds or steps.
 func (m *machines) workIn(rounds int) int64 {

@@ -92,9 +92,12 @@ func (s *variantPartners) start(lane int) error {
 func (s *variantPartners) batch() (progress, error) {
 	public := s.source.Next()
 	for lane, chooser := range s.choosers {
-		s.fields[lane] = chooser.Choose(public.Lane(lane), func(party int) []int8 { return s.machines[party].AppendWeights(nil, lane) })
+		s.fields[lane] = chooser.Choose(public.Lane(lane), Parties{s.machines, lane, s.view.cancellation})
 	}
 	for i := range s.parties {
+		if s.view.Cancelled() {
+			return progress{}, nil
+		}
 		p := &s.parties[i]
 		if p.x = public; p.private != nil {
 			p.x = p.private.load(public)
@@ -103,6 +106,9 @@ func (s *variantPartners) batch() (progress, error) {
 		s.send(p)
 	}
 	for i, m := range s.machines {
+		if s.view.Cancelled() {
+			return progress{}, nil
+		}
 		p := &s.parties[i]
 		s.summarise(p.peers, p.own, i, func(peer *party) tpm.Outputs { return peer.received })
 		s.view.rule.learn(m, p.x, p.own, p.peers, s.view.cancellation)

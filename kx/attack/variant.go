@@ -43,10 +43,19 @@ const MaxParties = 64
 // Inputs chooses the inputs of one lane, which everybody then sees.
 type Inputs interface {
 	// Choose overwrites the random inputs of a batch, through x.Unit(round, 0, k).
-	// It may look at the weights of any party, of which A is number 0. It
-	// returns [LaneView.Field].
-	Choose(x *tpm.Inputs, weights func(party int) []int8) (field float64)
+	// It returns [LaneView.Field].
+	Choose(x *tpm.Inputs, parties Parties) (field float64)
 }
+
+// Parties are the partners' side of one lane.
+type Parties struct {
+	machines []*tpm.Machine
+	lane     int
+	cancellation
+}
+
+// Weights returns a copy of those of a party. A is number 0.
+func (p Parties) Weights(party int) []int8 { return p.machines[party].AppendWeights(nil, p.lane) }
 
 // A Register holds inputs of one lane that only its owner knows. Calls
 // alternate, Load first.

@@ -64,19 +64,17 @@ func oneLane(t *testing.T, p tpm.Params) *tpm.Source {
 
 func TestQueriesFixTheFieldsOfAAndBInTurn(t *testing.T) {
 	p := tpm.Params{K: 3, N: 100, L: 5, Lanes: 1, Batch: 20}
-	both, err := tpm.NewEnsemble(p, 2, newRandomness(t.Context(), 1, 0).partners)
+	s, err := newTreePartners(p, 2, nil, nil, newRandomness(t.Context(), 1, 0))
 	require.NoError(t, err)
 	source, queries := oneLane(t, p), Queries(0.4)(p, rand.New(rand.NewPCG(1, 2)))
 	for asker, announced := range []float64{20, 0} {
 		x := source.Next().Lane(0)
-		assert.Equal(t, announced, queries.Choose(x, func(party int) []int8 { return both.AppendWeights(nil, party) }))
-		_, fields := both.EvaluateFields(x)
+		assert.Equal(t, announced, queries.Choose(x, Parties{machines: s.machines}))
+		_, fields := s.machines[asker].EvaluateFields(x)
 		var sum int32
-		for round := range p.Batch {
-			for _, h := range fields[(2*round+asker)*p.K:][:p.K] {
-				assert.InDelta(t, 20, abs(int(h)), 1)
-				sum += h
-			}
+		for _, h := range fields {
+			assert.InDelta(t, 20, abs(int(h)), 1)
+			sum += h
 		}
 		assert.Less(t, abs(int(sum)), 20*30, "the signs are not random")
 	}

@@ -59,8 +59,8 @@ func (v *LaneView) steps() (n int) {
 // A cancellation is the Done channel of a run's context.
 type cancellation struct{ done <-chan struct{} }
 
-// Cancelled reports that the run has been given up. An Observe that may take
-// long should then return at once; nothing will ask for its guess.
+// Cancelled reports that the run has been given up. A method that may take
+// long should then return at once; nothing will use its result.
 func (c cancellation) Cancelled() bool {
 	select {
 	case <-c.done:
