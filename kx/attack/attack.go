@@ -68,13 +68,14 @@ type Attack struct {
 	invalid error    // for NewExperiment to report
 }
 
-// A family is a kind of attack that experiments treat apart.
+// A family is a kind of attack that experiments treat apart. The later ones
+// win more lanes for their cost.
 type family int
 
 const (
 	imitating   family = iota // runs machines like the partners'
-	independent               // and those never influence each other
 	breeding                  // runs them many times over, on a PPM
+	independent               // runs machines that never influence each other
 	believing                 // keeps a distribution for each weight or bit
 )
 

@@ -120,7 +120,7 @@ func (e *literalPPM) Observe(v *PPMView) {
 func TestPPMImitatorsAreThePapers(t *testing.T) {
 	for _, p := range []ppm.Params{{G: 128, N: 4}, {G: 70, N: 5}} {
 		for _, a := range []Attack{Simple(), Geometric(), Majority(7)} {
-			s, err := newPPMPartners(p, []Attack{a}, false, newRandomness(t.Context(), 1, 0))
+			s, err := newPPMPartners(p, []seat{{Attack: &a}}, false, newRandomness(t.Context(), 1, 0))
 			require.NoError(t, err)
 			fast := s.eves[0]
 			slow := &literalPPM{Params: p, correct: a.Name != "simple", states: slices.Collect(fast.(Ensemble).Candidates())}
@@ -138,7 +138,7 @@ func TestPPMImitatorsAreThePapers(t *testing.T) {
 // and go on as a geometric attacker with that state does.
 func TestPPMMajorityCollapses(t *testing.T) {
 	p, rand := ppm.Params{G: 128, N: 4}, newRandomness(t.Context(), 1, 0)
-	s, err := newPPMPartners(p, []Attack{Majority(9)}, false, rand)
+	s, err := newPPMPartners(p, []seat{{Attack: new(Majority(9))}}, false, rand)
 	require.NoError(t, err)
 	many := s.eves[0].(*ppmImitators)
 	distinct := func() int { return len(slices.CompactFunc(slices.Collect(many.Candidates()), slices.Equal)) }

@@ -1,6 +1,7 @@
 package attack
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,14 +15,38 @@ import (
 type Experiment struct {
 	options Options
 	attacks []Attack // that listen to each lane
-	// start makes a run in which the attacks listen to the given lanes.
-	start func(r randomness, lanes []int) (partners, error)
+	seats   []seat   // by lane, then by attack
+	// start makes a run in which the given seats are taken.
+	start func(randomness, []seat) (partners, error)
 	rules rules
 	cost  Cost
 
-	lanes  []int // 0, 1, ...
-	batch  int   // rounds in a batch; 1 for a PPM
+	lanes  int
+	batch  int // rounds in a batch; 1 for a PPM
 	limits kx.Limits
+}
+
+// A seat is one attack on one lane.
+type seat struct {
+	*Attack
+	lane int
+	// dice, unless "", names a stream of randomness for this seat alone. Each member
+	// of a team has one, so that it draws the same whichever others take part.
+	dice string
+}
+
+// assignSeats gives each attack a seat on each lane, the most rewarding first.
+func (e *Experiment) assignSeats() {
+	slices.SortStableFunc(e.attacks, func(a, b Attack) int { return cmp.Compare(b.family, a.family) })
+	for lane := range e.lanes {
+		for i := range e.attacks {
+			s := seat{Attack: &e.attacks[i], lane: lane}
+			if len(e.attacks) > 1 {
+				s.dice = fmt.Sprintf("eavesdropper %d of lane %d", i, lane)
+			}
+			e.seats = append(e.seats, s)
+		}
+	}
 }
 
 // Options change an [Experiment]. With the zero Options, it is the agreement.
@@ -38,8 +63,9 @@ type Options struct {
 	Watch int
 
 	// StopEarly attacks the lanes one after another, and stops at the first in
-	// which the guess fails, since the run is then lost. With many lanes that
-	// gives the same [Verdict.Success] for a fraction of the work.
+	// which the guess fails, since the run is then lost. The members of [Best]
+	// take turns too, until one has the lane exactly. That gives the same
+	// [Verdict.Success] and [Verdict.Exact] for a fraction of the work.
 	StopEarly bool
 }
 
@@ -59,7 +85,9 @@ func NewExperimentWith(agreement kx.KeyAgreement, attack *Attack, options Option
 		return nil, attack.invalid
 	case min(options.MaxRounds, options.Watch) < 0 || max(options.MaxRounds, options.Watch) > maxRounds:
 		return nil, fmt.Errorf("%w: the rounds to run or to watch must be from 0 to %d", ErrParameter, maxRounds)
-	case options.Watch > 0 && (options.StopEarly || attack == nil):
+	case attack == nil && (options.Watch > 0 || options.StopEarly):
+		return nil, fmt.Errorf("%w: watching and stopping early need an attack", ErrParameter)
+	case options.Watch > 0 && options.StopEarly:
 		return nil, fmt.Errorf("%w: watching needs an attack that does not stop early", ErrParameter)
 	}
 	e = &Experiment{options: options, limits: kx.LimitsOf(agreement)}
@@ -79,6 +107,7 @@ func NewExperimentWith(agreement kx.KeyAgreement, attack *Attack, options Option
 	case e.cost.Bytes > MaxBytes:
 		return nil, fmt.Errorf("%w: one run would take %d MiB, above the limit of %d MiB", ErrParameter, e.cost.Bytes>>20, MaxBytes>>20)
 	}
+	e.assignSeats()
 	return e, nil
 }
 
@@ -88,10 +117,10 @@ func (e *Experiment) preparePPM(p ppm.Params, attack *Attack) error {
 		return fmt.Errorf("%w: this variant is for tree parity machines, not for a PPM", ErrParameter)
 	}
 	e.attacks = slices.DeleteFunc(attack.members(), func(a Attack) bool { return a.PPM == nil })
-	e.lanes, e.batch, e.rules = []int{0}, 1, ppmRules
+	e.lanes, e.batch, e.rules = 1, 1, ppmRules
 	e.cost = e.ppmCost(p)
-	e.start = func(r randomness, _ []int) (partners, error) {
-		return newPPMPartners(p, e.attacks, v.NoSpareOutputs, r)
+	e.start = func(r randomness, seats []seat) (partners, error) {
+		return newPPMPartners(p, seats, v.NoSpareOutputs, r)
 	}
 	return nil
 }
@@ -102,17 +131,14 @@ func (e *Experiment) prepareTree(p tpm.Params, attack *Attack) error {
 		return err
 	}
 	e.attacks = slices.DeleteFunc(attack.members(), func(a Attack) bool { return a.Lane == nil })
-	for lane := range p.Lanes {
-		e.lanes = append(e.lanes, lane)
-	}
-	e.batch, e.rules = p.Batch, treeRules(p)
+	e.lanes, e.batch, e.rules = p.Lanes, p.Batch, treeRules(p)
 	e.cost = e.treeCost(p)
 	if v.Register != nil && e.cost.Bytes <= MaxBytes {
 		e.attacks = separate(e.attacks)
 	}
 	rule := tabulate(v.Rule, p)
-	e.start = func(r randomness, lanes []int) (partners, error) {
-		plain, err := newTreePartners(p, v.parties(), e.attacks, lanes, r)
+	e.start = func(r randomness, seats []seat) (partners, error) {
+		plain, err := newTreePartners(p, v.parties(), seats, r)
 		if err != nil || !v.changesTree() {
 			return plain, err
 		}

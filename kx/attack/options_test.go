@@ -79,6 +79,19 @@ func TestStopEarlyGivesTheSameSuccess(t *testing.T) {
 	assert.InDelta(t, 0.5, share(early, success), 0.45)
 }
 
+func TestATeamStopsEarlyToo(t *testing.T) {
+	team := Best(Geometric(), Majority(3), LaneByLane(3))
+	for _, name := range []string{"vvtpm:n=64,l=3,batch=1", "ppm:g=16,n=2"} {
+		whole, saved := repeat(t, name, &team, 60), int64(0)
+		for run, r := range repeatWith(t, name, &team, Options{StopEarly: true}, 60) {
+			assert.Equal(t, []bool{whole[run].Success, whole[run].Exact}, []bool{r.Success, r.Exact})
+			saved += whole[run].Work - r.Work
+		}
+		assert.InDelta(t, 0.5, share(whole, success), 0.49)
+		assert.Positive(t, saved)
+	}
+}
+
 func TestWatch(t *testing.T) {
 	const name, watch = "ppm:g=128,n=2", 100
 	results := repeatWith(t, name, new(Geometric()), Options{Watch: watch}, 20)

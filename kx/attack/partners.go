@@ -45,7 +45,15 @@ type randomness struct {
 	inputs        [32]byte
 	partners, eve io.Reader
 	variant       *rand.Rand
+	stream        func(use string) io.Reader // for an eavesdropper
 	cancellation
+}
+
+func (r randomness) diceOf(s seat) io.Reader {
+	if s.dice == "" {
+		return r.eve
+	}
+	return r.stream(s.dice)
 }
 
 // newRandomness derives independent streams, so that the partners' run is the
@@ -54,10 +62,12 @@ func newRandomness(ctx context.Context, seed uint64, run int) randomness {
 	derive := func(use string) [32]byte {
 		return sha256.Sum256(fmt.Appendf(nil, "nkxlab %s %d %d", use, seed, run))
 	}
+	stream := func(use string) io.Reader { return cancellableReader{ctx, rand.NewChaCha8(derive(use))} }
 	return randomness{
 		inputs:       derive("inputs"),
 		partners:     rand.NewChaCha8(derive("partners")),
-		eve:          cancellableReader{ctx, rand.NewChaCha8(derive("eavesdropper"))},
+		eve:          stream("eavesdropper"),
+		stream:       stream,
 		variant:      rand.New(rand.NewChaCha8(derive("variant"))),
 		cancellation: cancellation{ctx.Done()},
 	}

@@ -1,6 +1,7 @@
 package attack
 
 import (
+	"io"
 	"math/bits"
 
 	"github.com/neuralkx/neuralkx/internal/schedule"
@@ -9,7 +10,8 @@ import (
 
 type ppmPartners struct {
 	params   ppm.Params
-	attacks  []Attack
+	seats    []seat
+	dice     []io.Reader // by seat
 	noSpare  bool
 	rand     randomness
 	a, b     *ppm.Machine
@@ -20,10 +22,13 @@ type ppmPartners struct {
 	lostWork int64 // of the eavesdroppers before the last draw
 }
 
-func newPPMPartners(p ppm.Params, attacks []Attack, noSpare bool, rand randomness) (_ *ppmPartners, err error) {
-	s := &ppmPartners{params: p, attacks: attacks, noSpare: noSpare, rand: rand, view: PPMView{cancellation: rand.cancellation}}
+func newPPMPartners(p ppm.Params, seats []seat, noSpare bool, rand randomness) (_ *ppmPartners, err error) {
+	s := &ppmPartners{params: p, seats: seats, noSpare: noSpare, rand: rand, view: PPMView{cancellation: rand.cancellation}}
 	if s.view.Inputs, err = ppm.NewInputs(p, rand.inputs); err != nil {
 		return nil, err
+	}
+	for _, seat := range seats {
+		s.dice = append(s.dice, rand.diceOf(seat))
 	}
 	return s, s.draw()
 }
@@ -37,8 +42,8 @@ func (s *ppmPartners) draw() (err error) {
 		return err
 	}
 	s.lostWork, s.eves = s.work(), nil
-	for _, a := range s.attacks {
-		eve, err := a.PPM(s.params, s.rand.eve)
+	for i, seat := range s.seats {
+		eve, err := seat.PPM(s.params, s.dice[i])
 		if err != nil {
 			return err
 		}

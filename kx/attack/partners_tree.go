@@ -25,8 +25,8 @@ type listener struct {
 	lane int
 }
 
-// newTreePartners lets every attack listen to each of the given lanes.
-func newTreePartners(p tpm.Params, parties int, attacks []Attack, lanes []int, rand randomness) (_ *treePartners, err error) {
+// newTreePartners puts a listener in each of the seats.
+func newTreePartners(p tpm.Params, parties int, seats []seat, rand randomness) (_ *treePartners, err error) {
 	s := &treePartners{params: p, machines: make([]*tpm.Machine, parties), view: LaneView{cancellation: rand.cancellation}}
 	if s.source, err = tpm.NewSource(p, rand.inputs); err != nil {
 		return nil, err
@@ -36,14 +36,12 @@ func newTreePartners(p tpm.Params, parties int, attacks []Attack, lanes []int, r
 			return nil, err
 		}
 	}
-	for _, lane := range lanes {
-		for _, a := range attacks {
-			eve, err := a.Lane(p, rand.eve)
-			if err != nil {
-				return nil, err
-			}
-			s.listeners = append(s.listeners, listener{eve, lane})
+	for _, seat := range seats {
+		eve, err := seat.Lane(p, rand.diceOf(seat))
+		if err != nil {
+			return nil, err
 		}
+		s.listeners = append(s.listeners, listener{eve, seat.lane})
 	}
 	return s, nil
 }

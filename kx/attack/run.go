@@ -3,6 +3,7 @@ package attack
 import (
 	"cmp"
 	"context"
+	"slices"
 )
 
 // A Result describes one run.
@@ -34,24 +35,36 @@ type Result struct {
 
 // Run simulates the run with that number of the series that seed determines.
 func (e *Experiment) Run(ctx context.Context, seed uint64, run int) (Result, error) {
-	rand := newRandomness(ctx, seed, run)
-	if !e.options.StopEarly {
-		return e.simulate(ctx, rand, e.lanes)
+	if e.options.StopEarly {
+		return e.runUntilLost(ctx, seed, run)
 	}
-	// The partners repeat their run for each lane, which costs little beside an
-	// attack. Her dice go on, as if she had drawn for all lanes at once.
-	total, err := e.simulate(ctx, rand, e.lanes[:1])
-	for lane := 1; lane < len(e.lanes) && total.Success && err == nil; lane++ {
-		again := newRandomness(ctx, seed, run)
-		again.eve = rand.eve
-		var r Result
-		r, err = e.simulate(ctx, again, e.lanes[lane:][:1])
-		total.Verdict, total.Work = total.and(r.Verdict), total.Work+r.Work
+	return e.simulate(ctx, newRandomness(ctx, seed, run), e.seats)
+}
+
+// runUntilLost seats one eavesdropper at a time. The partners repeat their run
+// for each, which costs little beside an attack.
+func (e *Experiment) runUntilLost(ctx context.Context, seed uint64, run int) (total Result, err error) {
+	// Her dice go on from lane to lane, as if she had drawn for all at once.
+	dice := newRandomness(ctx, seed, run).eve
+	verdict, work := Verdict{Success: true, Exact: true}, int64(0)
+	for lane := range slices.Chunk(e.seats, len(e.attacks)) {
+		var best Verdict
+		for i := 0; i < len(lane) && !best.Exact; i++ {
+			rand := newRandomness(ctx, seed, run)
+			rand.eve = dice
+			if total, err = e.simulate(ctx, rand, lane[i:][:1]); err != nil || !total.Synced {
+				return total, err
+			}
+			if work += total.Work; total.Success || !best.Success {
+				best = total.Verdict
+			}
+		}
+		if verdict = verdict.and(best); !best.Success {
+			break
+		}
 	}
-	if len(e.lanes) > 1 {
-		total.Any, total.Whole = false, false
-	}
-	return total, err
+	total.Verdict, total.Work = verdict, work
+	return total, nil
 }
 
 // A simulation is one run in progress.
@@ -66,8 +79,8 @@ type simulation struct {
 	result                Result
 }
 
-func (e *Experiment) simulate(ctx context.Context, rand randomness, lanes []int) (Result, error) {
-	partners, err := e.start(rand, lanes)
+func (e *Experiment) simulate(ctx context.Context, rand randomness, seats []seat) (Result, error) {
+	partners, err := e.start(rand, seats)
 	if err != nil {
 		return Result{}, cmp.Or(ctx.Err(), err)
 	}
@@ -133,7 +146,7 @@ func (s *simulation) advance() (tagged bool, err error) {
 }
 
 func (s *simulation) count() {
-	r, lanes := &s.result, int64(len(s.lanes))
+	r, lanes := &s.result, int64(s.lanes)
 	r.Rounds, r.Batches, r.Steps, r.Work = s.rounds, s.batches, int((s.steps+lanes/2)/lanes), s.partners.work()
 }
 

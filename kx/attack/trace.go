@@ -24,7 +24,7 @@ type Order struct {
 // rounds, or if that is 0 when the partners synchronise, and in either case at
 // the partners' limit.
 func (e *Experiment) Trace(ctx context.Context, seed uint64, run, rounds, every int, yield func(Point)) error {
-	s, err := e.start(newRandomness(ctx, seed, run), e.lanes)
+	s, err := e.start(newRandomness(ctx, seed, run), e.seats)
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}

@@ -64,7 +64,7 @@ func oneLane(t *testing.T, p tpm.Params) *tpm.Source {
 
 func TestQueriesFixTheFieldsOfAAndBInTurn(t *testing.T) {
 	p := tpm.Params{K: 3, N: 100, L: 5, Lanes: 1, Batch: 20}
-	s, err := newTreePartners(p, 2, nil, nil, newRandomness(t.Context(), 1, 0))
+	s, err := newTreePartners(p, 2, nil, newRandomness(t.Context(), 1, 0))
 	require.NoError(t, err)
 	source, queries := oneLane(t, p), Queries(0.4)(p, rand.New(rand.NewPCG(1, 2)))
 	for asker, announced := range []float64{20, 0} {

@@ -18,8 +18,7 @@ type Verdict struct {
 	Tried   int  // lanes that she attacked: all, unless she stopped early
 
 	// These use the partners' state to choose among the candidates of an
-	// [Ensemble], which she cannot do. They are false if she attacks several
-	// lanes with [Options.StopEarly].
+	// [Ensemble], which she cannot do. They are false with [Options.StopEarly].
 	Any   bool // every lane had a candidate that succeeded
 	Whole bool // and those had the same number, as if she had not split the lanes
 }

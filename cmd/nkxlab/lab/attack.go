@@ -38,19 +38,19 @@ func (t *tally) laneRate() float64 { return float64(t.lanesWon) / float64(t.lane
 
 func attackReport(t *tally) record {
 	rate, work := t.success(), when(t.work > 0, t.work/float64(t.synced))
-	allLanes := !t.options.StopEarly || t.number("lanes") <= 1
+	everyGuess := !t.options.StopEarly
 	watched, caught, median := t.options.Watch > 0, t.runs-t.eveRounds.censored.count(), t.eveRounds.percentile(50)
 	r := record{
 		fields: []field{
 			{"successes", t.successes}, {"rate", when(!rate.open, rate.value)}, {"rate_low", rate.low}, {"rate_high", rate.high},
-			{"exact", t.exact}, {"any_of_m", when(allLanes, t.any)}, {"any_whole", when(allLanes, t.whole)}, {"lane_rate", t.laneRate()},
+			{"exact", t.exact}, {"any_of_m", when(everyGuess, t.any)}, {"any_whole", when(everyGuess, t.whole)}, {"lane_rate", t.laneRate()},
 			{"rate_least", rate.value}, {"lanes_won", t.lanesWon}, {"lanes_tried", t.lanesTried}, {"work", work},
 			{"watch", unlessZero(t.options.Watch)}, {"caught", when(watched, caught)},
 			{"eve_rounds_median", when(!median.open, median.value)}, {"eve_rounds_median_least", median.value},
 		},
 		cells: []field{
 			{"successes", t.successes}, {"rate (95% interval)", rate.rateCell()}, {"exact", t.exact},
-			{"any of M", when(allLanes && t.get("m").value != nil, t.any)},
+			{"any of M", when(everyGuess && t.get("m").value != nil, t.any)},
 			{"of lanes", percent(t.laneRate())}, {"work", roughCell(work)},
 		},
 	}

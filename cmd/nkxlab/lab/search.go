@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,11 +20,11 @@ import (
 
 // searchSpace is what search tries by default. docs/papers.md says why it has
 // no other K.
-const searchSpace = "vvtpm:n=128,256,512,l=6..9,batch=192,256,384,lanes=16,24,32,48,64"
+const searchSpace = "vvtpm:n=128,256,l=6..8,batch=192,256,rule=walk,hebb,antihebb,lanes=8..40:2"
 
 const (
-	// A few runs drop what is far over the budget, and more decide the rest.
-	fewRuns, budgetRuns = 10, 100
+	// A few runs find about how many lanes fit the budget, and more decide.
+	fewRuns, budgetRuns = 5, 100
 	// Each stage of attacks keeps one candidate in so many, and multiplies their
 	// runs by as much.
 	thinning = 3
@@ -123,16 +124,23 @@ func byShape(tallies []*tally) (shapes [][]*tally) {
 // admit returns the widest agreement of each shape that fits the budget.
 func (l *lab) admit(ctx context.Context, s search, shapes [][]*tally) (candidates []*candidate, err error) {
 	for _, shape := range shapes {
-		for _, t := range shape {
-			c := &candidate{tally: t}
-			fits, err := l.fits(ctx, s, c)
-			if err != nil {
-				return candidates, err
+		// Lanes cost both messages and time, so a few runs bisect them.
+		widest := sort.Search(len(shape), func(i int) bool {
+			var c *candidate
+			if err == nil {
+				c, err = l.price(ctx, s, shape[i], fewRuns)
 			}
-			if fits {
+			return c != nil && s.allows(c.messages.mean().value, c.seconds)
+		})
+		for i := widest; i < len(shape) && err == nil; i++ {
+			var c *candidate
+			if c, err = l.price(ctx, s, shape[i], budgetRuns); c != nil && s.allows(c.messages.mean().high, c.seconds) {
 				candidates = append(candidates, c)
 				break
 			}
+		}
+		if err != nil {
+			return candidates, err
 		}
 	}
 	if len(candidates) == 0 {
@@ -141,36 +149,29 @@ func (l *lab) admit(ctx context.Context, s search, shapes [][]*tally) (candidate
 	return candidates, nil
 }
 
-// fits measures c's messages and time. It wants the whole interval of the mean
-// messages within the budget.
-func (l *lab) fits(ctx context.Context, s search, c *candidate) (bool, error) {
-	// A run of four times the budget shows a tail that no user would want.
-	longest := min(4*float64(s.messages)*max(1, c.number("batch")), maxRuns)
-	p, err := sweep{options: attack.Options{MaxRounds: int(longest)}}.newPoint(c.agreement, chosenVariant{}, chosenAttack{})
+func (s search) allows(messages, seconds float64) bool {
+	return messages <= float64(s.messages) && seconds <= s.time.Seconds()
+}
+
+// price measures the messages and the time of t's agreement. It returns nil if a
+// run takes four times the budget of messages: a tail that no user would want.
+func (l *lab) price(ctx context.Context, s search, t *tally, runs int) (*candidate, error) {
+	longest := min(4*float64(s.messages)*max(1, t.number("batch")), maxRuns)
+	p, err := sweep{options: attack.Options{MaxRounds: int(longest)}}.newPoint(t.agreement, chosenVariant{}, chosenAttack{})
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	alone := []*tally{newTally(p, fewRuns)}
-	if err := l.fill(ctx, alone, 0, nil); err != nil {
-		return false, err
+	alone := newTally(p, runs)
+	if err := l.fill(ctx, []*tally{alone}, 0, nil); err != nil || alone.synced < runs {
+		return nil, err
 	}
-	c.messages = alone[0].messages
-	few := c.messages.mean()
-	if few.open || few.low > float64(s.messages) {
-		return false, nil
-	}
-	perMessage, err := timeMessages(ctx, c.agreement)
+	perMessage, err := timeMessages(ctx, t.agreement)
 	if errors.Is(err, kx.ErrNoSync) {
-		return false, nil
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	if err != nil || perMessage*few.low > s.time.Seconds() {
-		return false, err
-	}
-	alone[0].wanted = budgetRuns
-	err = l.fill(ctx, alone, 0, nil)
-	mean := c.messages.mean()
-	c.seconds = perMessage * mean.value
-	return !mean.open && mean.high <= float64(s.messages) && c.seconds <= s.time.Seconds(), err
+	return &candidate{t, alone.messages, perMessage * alone.messages.mean().value}, nil
 }
 
 // timeMessages returns the processor seconds of a message of the real agreement,
