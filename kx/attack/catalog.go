@@ -10,8 +10,8 @@ import (
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
-// MaxMachines bounds the budget of an attack.
-const MaxMachines = 1 << 20
+// maxMachines bounds the budget of an attack.
+const maxMachines = 1 << 20
 
 // Simple learns like a partner, with A's output in place of its own (Kanter,
 // Kinzel and Kanter, 2002).
@@ -154,8 +154,8 @@ func imitate(name string, m int, t tactic) Attack {
 }
 
 func checkBudget(m int) error {
-	if m < 1 || m > MaxMachines {
-		return fmt.Errorf("%w: m=%d is outside 1 to %d", ErrParameter, m, MaxMachines)
+	if m < 1 || m > maxMachines {
+		return fmt.Errorf("%w: m=%d is outside 1 to %d", ErrParameter, m, maxMachines)
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
 
-// MaxBytes bounds the memory of one run.
-const MaxBytes int64 = 1 << 30
+// maxBytes bounds the memory of one run.
+const maxBytes int64 = 1 << 30
 
 // A Cost estimates one run from its parameters alone, to a factor of a few.
 type Cost struct {

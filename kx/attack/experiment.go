@@ -104,8 +104,8 @@ func NewExperimentWith(agreement kx.KeyAgreement, attack *Attack, options Option
 		return nil, err
 	case attack != nil && len(e.attacks) == 0:
 		return nil, fmt.Errorf("%w: there is no %s attack on %s", ErrParameter, attack.Name, agreement.Name())
-	case e.cost.Bytes > MaxBytes:
-		return nil, fmt.Errorf("%w: one run would take %d MiB, above the limit of %d MiB", ErrParameter, e.cost.Bytes>>20, MaxBytes>>20)
+	case e.cost.Bytes > maxBytes:
+		return nil, fmt.Errorf("%w: one run would take %d MiB, above the limit of %d MiB", ErrParameter, e.cost.Bytes>>20, maxBytes>>20)
 	}
 	e.assignSeats()
 	return e, nil
@@ -133,7 +133,7 @@ func (e *Experiment) prepareTree(p tpm.Params, attack *Attack) error {
 	e.attacks = slices.DeleteFunc(attack.members(), func(a Attack) bool { return a.Lane == nil })
 	e.lanes, e.batch, e.rules = p.Lanes, p.Batch, treeRules(p)
 	e.cost = e.treeCost(p)
-	if v.Register != nil && e.cost.Bytes <= MaxBytes {
+	if v.Register != nil && e.cost.Bytes <= maxBytes {
 		e.attacks = separate(e.attacks)
 	}
 	rule := tabulate(v.Rule, p)

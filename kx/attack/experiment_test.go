@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/neuralkx/neuralkx/internal/testkit/exchange"
 	"github.com/neuralkx/neuralkx/kx"
 	"github.com/neuralkx/neuralkx/kx/kxtest"
 	"github.com/neuralkx/neuralkx/kx/ppm"
@@ -92,18 +93,17 @@ func TestProbabilisticFindsTheSecretOfTheDefaultVVTPM(t *testing.T) {
 	p := agreement.(interface{ Params() tpm.Params }).Params()
 	size := p.Lanes * p.Batch / 8
 	var (
-		sides           [2]kx.Exchange
-		outputs         [2][]byte
-		message, secret []byte
-		err             error
+		sides   [2]kx.Exchange
+		outputs [2][]byte
+		err     error
 	)
 	for role := range sides {
 		sides[role], err = agreement.Start(kx.Role(role), rand.inputs, rand.partners)
 		require.NoError(t, err)
 	}
-	for i := 0; secret == nil; i++ {
-		message, secret, err = sides[i%2].Next(message)
-		require.NoError(t, err)
+	messages, secrets, err := exchange.Play(sides, nil)
+	require.NoError(t, err)
+	for i, message := range messages {
 		outputs[i%2] = append(outputs[i%2], message[1:][:(len(message)-1)/size*size]...)
 	}
 
@@ -122,7 +122,7 @@ func TestProbabilisticFindsTheSecretOfTheDefaultVVTPM(t *testing.T) {
 	}
 	mac := hmac.New(sha256.New, append([]byte("nkx1 state "), rand.inputs[:]...))
 	mac.Write(found.AppendState(binary.BigEndian.AppendUint32([]byte{1, 0}, uint32(batches))))
-	assert.Equal(t, secret, mac.Sum(nil))
+	assert.Equal(t, secrets[0], mac.Sum(nil))
 }
 
 func TestAnAttackLeavesThePartnersAlone(t *testing.T) {
@@ -188,8 +188,8 @@ func TestRefusals(t *testing.T) {
 		{kx.DefaultVVTPM(), ProbabilisticWith(Tuning{}), "passes"},
 		{kx.DefaultPPM(), LaneByLane(10), "no lane-by-lane attack on ppm"},
 		{kx.DefaultPPM(), Majority(0), "m=0 is outside"},
-		{kx.DefaultPPM(), Majority(MaxMachines + 1), "outside 1 to 1048576"},
-		{kx.DefaultVVTPM(), Majority(MaxMachines), "limit of 1024 MiB"},
+		{kx.DefaultPPM(), Majority(maxMachines + 1), "outside 1 to 1048576"},
+		{kx.DefaultVVTPM(), Majority(maxMachines), "limit of 1024 MiB"},
 		{kx.DefaultVVTPM(), Genetic(10, 21, 20), "u=21"},
 		{kx.DefaultVVTPM(), Genetic(10, 1, 65), "v <= 64"},
 		{parse(t, "vvtpm:n=10000,l=127,lanes=64,batch=1"), Probabilistic(), "limit of 1024 MiB"},

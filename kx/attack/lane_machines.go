@@ -4,7 +4,6 @@ import (
 	"io"
 	"iter"
 	"math/bits"
-	"slices"
 
 	"github.com/neuralkx/neuralkx/kx/tpm"
 )
@@ -43,7 +42,10 @@ func (m *machines) evaluate(v *LaneView) (fields []int32) {
 		_, fields = m.EvaluateFields(v.Inputs)
 		return fields
 	}
-	m.fields = slices.Grow(m.fields[:0], rounds*lanes*m.k)[:rounds*lanes*m.k]
+	// Unlike slices.Grow, make does not touch the new memory, which can take a second.
+	if n := rounds * lanes * m.k; len(m.fields) < n {
+		m.fields = make([]int32, n)
+	}
 	// Each evaluation lands in the place of round 0, so that one comes last.
 	for round := rounds - 1; round >= 0 && !v.Cancelled(); round-- {
 		_, fields = m.EvaluateFields(v.Inputs.Round(round))

@@ -4,13 +4,13 @@ import "math"
 
 // The order parameters compare two states of equal length.
 
-// StateOverlap is the share of equal bits, ρ of equation 10 in the PPM paper.
+// stateOverlap is the share of equal bits, ρ of equation 10 in the PPM paper.
 // Times the length, it is r of equation 8 or R of equation 9.
-func StateOverlap(a, b []int8) float64 { return 1 - float64(hamming(a, b))/float64(len(a)) }
+func stateOverlap(a, b []int8) float64 { return 1 - float64(hamming(a, b))/float64(len(a)) }
 
-// WeightOverlap is the cosine between two hidden units of n weights, averaged
+// weightOverlap is the cosine between two hidden units of n weights, averaged
 // over the units. A unit of zeros has overlap 1 with itself, and else 0.
-func WeightOverlap(a, b []int8, n int) float64 {
+func weightOverlap(a, b []int8, n int) float64 {
 	var sum float64
 	for at := 0; at < len(a); at += n {
 		var ab, aa, bb float64
@@ -27,8 +27,8 @@ func WeightOverlap(a, b []int8, n int) float64 {
 	return sum / float64(len(a)/n)
 }
 
-// Distance is the Frobenius norm of a - b.
-func Distance(a, b []int8) float64 {
+// distance is the Frobenius norm of a - b.
+func distance(a, b []int8) float64 {
 	var sum float64
 	for i := range a {
 		d := float64(a[i]) - float64(b[i])

@@ -92,7 +92,7 @@ func (s *variantPartners) start(lane int) error {
 func (s *variantPartners) batch() (progress, error) {
 	public := s.source.Next()
 	for lane, chooser := range s.choosers {
-		s.fields[lane] = chooser.Choose(public.Lane(lane), Parties{s.machines, lane, s.view.cancellation})
+		s.fields[lane] = chooser.Choose(public.Lane(lane), InputView{s.machines, lane, s.view.cancellation})
 	}
 	for i := range s.parties {
 		if s.view.Cancelled() {

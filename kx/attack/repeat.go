@@ -8,7 +8,7 @@ import (
 )
 
 // maxTotalBytes bounds the memory of the runs in progress, on many cores.
-const maxTotalBytes = 4 * MaxBytes
+const maxTotalBytes = 4 * maxBytes
 
 // Repeat does runs 0 to n-1 on all cores, and yields their results one at a
 // time, in that order, so that nothing depends on the number of cores.

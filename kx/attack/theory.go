@@ -4,19 +4,19 @@ import "math"
 
 // The theory of the PPM paper. Overlaps count equal bits.
 
-// UnitOverlapChance is f of equation 11: the chance that two hidden units of n
+// unitOverlapChance is f of equation 11: the chance that two hidden units of n
 // weights have overlap r, when their states of g bits have overlap bigR.
-func UnitOverlapChance(r, g, bigR, n int) float64 {
+func unitOverlapChance(r, g, bigR, n int) float64 {
 	return math.Exp(logChoose(bigR, r) + logChoose(g-bigR, n-r) - logChoose(g, n))
 }
 
-// SameOutputChance is q of equations 12 to 14: the chance that two hidden units
+// sameOutputChance is q of equations 12 to 14: the chance that two hidden units
 // of n weights with overlap r give the same output on a random input.
 //
 // Let i of the r shared weights and j of the others differ from their inputs
 // in one machine. The fields are then i + j and i + (n - r - j), and the
 // outputs agree if both or neither are above n/2.
-func SameOutputChance(r, n int) (q float64) {
+func sameOutputChance(r, n int) (q float64) {
 	for i := range r + 1 {
 		for j := range n - r + 1 {
 			if (i+j > n/2) == (i+n-r-j > n/2) {
@@ -32,7 +32,7 @@ func SameOutputChance(r, n int) (q float64) {
 // for the simple attacker's overlap ρ after the outer round, which is nearly so.
 func SameUnitChance(g, bigR, n int) (p float64) {
 	for r := range n + 1 {
-		p += SameOutputChance(r, n) * UnitOverlapChance(r, g, bigR, n)
+		p += sameOutputChance(r, n) * unitOverlapChance(r, g, bigR, n)
 	}
 	return p
 }

@@ -20,7 +20,7 @@ func TestSameOutputChanceByEnumeration(t *testing.T) {
 					same++
 				}
 			}
-			assert.InDelta(t, float64(same)/float64(int(1)<<n), SameOutputChance(r, n), 1e-12, "r=%d, n=%d", r, n)
+			assert.InDelta(t, float64(same)/float64(int(1)<<n), sameOutputChance(r, n), 1e-12, "r=%d, n=%d", r, n)
 		}
 	}
 }
@@ -36,7 +36,7 @@ func TestUnitOverlapChanceByEnumeration(t *testing.T) {
 		}
 		for n := range g + 1 {
 			for r := range n + 1 {
-				assert.InDelta(t, count[n][r]/total[n], UnitOverlapChance(r, g, bigR, n), 1e-12)
+				assert.InDelta(t, count[n][r]/total[n], unitOverlapChance(r, g, bigR, n), 1e-12)
 			}
 		}
 	}
@@ -69,9 +69,9 @@ func TestTheoryPredictsTheMachines(t *testing.T) {
 }
 
 func TestOrderParameters(t *testing.T) {
-	assert.Equal(t, 0.75, StateOverlap([]int8{0, 1, 1, 0}, []int8{0, 1, 0, 0}))
-	assert.Equal(t, 254.0, Distance([]int8{127, 3}, []int8{-127, 3}))
-	assert.Equal(t, 5.0, Distance([]int8{3, 0}, []int8{0, 4}))
-	assert.InDelta(t, (24.0/25-1)/2, WeightOverlap([]int8{3, 4, 1, 0}, []int8{4, 3, -2, 0}, 2), 1e-12)
-	assert.Equal(t, 0.5, WeightOverlap([]int8{0, 0}, []int8{0, 1}, 1))
+	assert.Equal(t, 0.75, stateOverlap([]int8{0, 1, 1, 0}, []int8{0, 1, 0, 0}))
+	assert.Equal(t, 254.0, distance([]int8{127, 3}, []int8{-127, 3}))
+	assert.Equal(t, 5.0, distance([]int8{3, 0}, []int8{0, 4}))
+	assert.InDelta(t, (24.0/25-1)/2, weightOverlap([]int8{3, 4, 1, 0}, []int8{4, 3, -2, 0}, 2), 1e-12)
+	assert.Equal(t, 0.5, weightOverlap([]int8{0, 0}, []int8{0, 1}, 1))
 }

@@ -15,8 +15,8 @@ type Point struct {
 
 // An Order holds the order parameters of two machines, over all lanes.
 type Order struct {
-	Overlap  float64 // [StateOverlap] or [WeightOverlap]
-	Distance float64 // [Distance]
+	Overlap  float64 // the share of equal bits of PPMs, or the mean cosine of hidden units
+	Distance float64 // the Frobenius norm of their difference
 }
 
 // Trace follows the same run as [Experiment.Run]. It yields the start, a point
@@ -52,7 +52,7 @@ func (e *Experiment) Trace(ctx context.Context, seed uint64, run, rounds, every 
 func (r rules) measure(s partners) (p Point, err error) {
 	lanesA, lanesB := s.states()
 	a := slices.Concat(lanesA...)
-	order := func(b []int8) Order { return Order{r.overlap(a, b), Distance(a, b)} }
+	order := func(b []int8) Order { return Order{r.overlap(a, b), distance(a, b)} }
 	p.Partners = order(slices.Concat(lanesB...))
 	var guess []int8
 	for lane, eves := range s.guessers() {

@@ -44,18 +44,18 @@ const MaxParties = 64
 type Inputs interface {
 	// Choose overwrites the random inputs of a batch, through x.Unit(round, 0, k).
 	// It returns [LaneView.Field].
-	Choose(x *tpm.Inputs, parties Parties) (field float64)
+	Choose(x *tpm.Inputs, v InputView) (field float64)
 }
 
-// Parties are the partners' side of one lane.
-type Parties struct {
+// An InputView is what the partners know of a lane when they choose its inputs.
+type InputView struct {
 	machines []*tpm.Machine
 	lane     int
 	cancellation
 }
 
 // Weights returns a copy of those of a party. A is number 0.
-func (p Parties) Weights(party int) []int8 { return p.machines[party].AppendWeights(nil, p.lane) }
+func (v InputView) Weights(party int) []int8 { return v.machines[party].AppendWeights(nil, v.lane) }
 
 // A Register holds inputs of one lane that only its owner knows. Calls
 // alternate, Load first.

@@ -24,9 +24,9 @@ type queries struct {
 	asker int // 0 for A, 1 for B
 }
 
-func (q *queries) Choose(x *tpm.Inputs, parties Parties) (field float64) {
-	w := parties.Weights(q.asker)
-	for round := 0; round < x.Rounds() && !parties.Cancelled(); round++ {
+func (q *queries) Choose(x *tpm.Inputs, v InputView) (field float64) {
+	w := v.Weights(q.asker)
+	for round := 0; round < x.Rounds() && !v.Cancelled(); round++ {
 		for k := range q.K {
 			q.steer(x.Unit(round, 0, k), w[k*q.N:][:q.N], q.field*(1-2*q.rand.IntN(2)))
 		}

@@ -69,7 +69,7 @@ func TestQueriesFixTheFieldsOfAAndBInTurn(t *testing.T) {
 	source, queries := oneLane(t, p), Queries(0.4)(p, rand.New(rand.NewPCG(1, 2)))
 	for asker, announced := range []float64{20, 0} {
 		x := source.Next().Lane(0)
-		assert.Equal(t, announced, queries.Choose(x, Parties{machines: s.machines}))
+		assert.Equal(t, announced, queries.Choose(x, InputView{machines: s.machines}))
 		_, fields := s.machines[asker].EvaluateFields(x)
 		var sum int32
 		for _, h := range fields {

@@ -35,14 +35,14 @@ var ppmRules = rules{
 		d := hamming(state, guess)
 		return min(d, len(state)-d)
 	},
-	overlap: StateOverlap,
+	overlap: stateOverlap,
 }
 
 func treeRules(p tpm.Params) rules {
 	return rules{
 		errors:  hamming,
 		allowed: p.K * p.N / 50,
-		overlap: func(a, b []int8) float64 { return WeightOverlap(a, b, p.N) },
+		overlap: func(a, b []int8) float64 { return weightOverlap(a, b, p.N) },
 	}
 }
 

@@ -48,7 +48,7 @@ type tilted struct {
 	share float64
 }
 
-func (t tilted) Choose(x *tpm.Inputs, _ attack.Parties) (field float64) {
+func (t tilted) Choose(x *tpm.Inputs, _ attack.InputView) (field float64) {
 	for round := range x.Rounds() {
 		for k := range t.K {
 			for j := range t.N {
