@@ -4,6 +4,6 @@ package lab
 var choiceFigures = []figure{
 	{name: "defaults", report: attackReport, parts: []part{
 		attacks(1000, "probabilistic", "", "ppm"),
-		attacks(300, "probabilistic", "", "vvtpm"),
+		attacks(200, "probabilistic", "", "vvtpm"),
 	}},
 }

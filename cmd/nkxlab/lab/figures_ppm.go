@@ -27,8 +27,8 @@ var ppmFigures = []figure{
 	{name: "ppm-rounds", report: ppmRoundsReport, parts: []part{syncs(10_000, "ppm:g=128,n=2,3,4,8,16", "ppm")}},
 	{name: "ppm-attacks", report: attackReport, parts: []part{
 		attacks(500, "simple,geometric,majority", "", "ppm:g=128,n=2,3,4"),
-		attacks(100, "genetic", "", "ppm:g=128,n=2,3,4,5,8,12", "ppm"),
-		attacks(500, "probabilistic", "", "ppm:g=128,n=2,3,4,5,8,12", "ppm").under("spare=1,0"),
+		attacks(50, "genetic", "", "ppm:g=128,n=2,3,4,5,8,12", "ppm"),
+		attacks(300, "probabilistic", "", "ppm:g=128,n=2,3,4,5,8,12", "ppm").under("spare=1,0"),
 	}},
 	{name: "ppm-watch", report: attackReport, parts: []part{
 		attacks(500, "simple,geometric", "", "ppm:g=128,n=2,3,4").watching(40),

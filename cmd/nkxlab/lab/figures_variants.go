@@ -14,27 +14,27 @@ const (
 // variantFigures try the defences that the VVTPM paper cites.
 var variantFigures = []figure{
 	{name: "variant-queries", report: timedAttackReport, draw: over("queries", successChart), parts: []part{
-		attacks(200, "geometric,majority", "", "tpm:n=100,l=8,batch=1").under("queries=0.32,0.33,0.34,0.36,0.4").upTo(variantRounds),
-		attacks(50, "lane-by-lane,probabilistic", "", "tpm:n=100,l=8,batch=1").under("queries=0.32,0.33,0.34,0.36,0.4").upTo(variantRounds),
+		attacks(100, "geometric,majority", "", "tpm:n=100,l=8,batch=1").under("queries=0.32,0.33,0.35,0.4").upTo(variantRounds),
+		attacks(30, "lane-by-lane,probabilistic", "", "tpm:n=100,l=8,batch=1").under("queries=0.32,0.33,0.35,0.4").upTo(variantRounds),
 	}},
 	{name: "variant-queries-law", report: timedAttackReport, parts: []part{
-		attacks(200, "majority", "", "tpm:n=100,l=8,10,12,batch=1"),
+		attacks(100, "majority", "", "tpm:n=100,l=8,10,12,batch=1"),
 		attacks(30, "probabilistic", "", "tpm:n=100,l=8,10,batch=1"),
 	}},
 	{name: "variant-feedback-law", report: timedAttackReport, draw: over("l", successChart), law: exponential, parts: []part{
-		attacks(1000, "geometric", "", feedbackLane+",l=1..4").under("feedback=0,10,20").upTo(variantRounds),
+		attacks(500, "geometric", "", feedbackLane+",l=1..4").under("feedback=0,10,20").upTo(variantRounds),
 	}},
 	{name: "variant-feedback", report: timedAttackReport, draw: over("feedback", successChart), parts: []part{
-		attacks(100, variantAttacks, "", feedbackLane+",l=3").under("feedback=0,10,20,30").upTo(variantRounds),
+		attacks(50, variantAttacks, "", feedbackLane+",l=3").under("feedback=0,10,20,30").upTo(variantRounds),
 	}},
 	{name: "variant-agreed-noise", report: timedAttackReport, draw: over("agreed-noise", successChart, logX), parts: []part{
-		attacks(100, variantAttacks, "", variantLane).under("agreed-noise=0.0001,0.001,0.003,0.01,0.03,0.1"),
+		attacks(50, variantAttacks, "", variantLane).under("agreed-noise=0.0001,0.001,0.003,0.01,0.1"),
 	}},
 	{name: "variant-groups-law", report: syncReport, draw: groupsChart, parts: []part{
 		syncs(200, "tpm:n=100,l=3,batch=1").under("parties=2,3,4,6,8,12", "tree=2..64:x2").upTo(variantRounds),
 	}},
 	{name: "variant-others", report: timedAttackReport, parts: []part{
-		attacks(100, variantAttacks, "", variantLane).
+		attacks(50, variantAttacks, "", variantLane).
 			under(plainVariant, "parties=3,4", "tree=4,8", "channel-noise=0.001,0.003", "start=0.95").upTo(variantRounds),
 	}},
 }

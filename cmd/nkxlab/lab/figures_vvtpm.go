@@ -14,7 +14,7 @@ var vvtpmFigures = []figure{
 		part: syncs(1, "vvtpm:n=1000,l=10,batch=1,lanes=1,2,5"), draw: firstRunsChart(true),
 	}},
 	{name: "vvtpm-rounds", report: syncReport, draw: over("lanes", roundsChart), parts: []part{
-		syncs(200, "vvtpm:n=1000,batch=1,l=10,15,20,lanes=1,2,3,5"),
+		syncs(100, "vvtpm:n=1000,batch=1,l=10,15,20,lanes=1,2,3,5"),
 	}},
 	{name: "vvtpm-depth", report: syncReport, draw: over("l", roundsChart), law: power, parts: []part{
 		syncs(200, "tpm:n=1000,batch=1,l=3,5,10,20"),
@@ -23,7 +23,7 @@ var vvtpmFigures = []figure{
 		syncs(40, "tpm:n=1000,batch=1,rule=antihebb,l=12").upTo(2_000_000),
 	}},
 	{name: "vvtpm-times", report: gumbelReport, draw: gumbelChart, parts: []part{
-		syncs(10_000, "vvtpm:n=1000,l=5,batch=1,lanes=1,5"),
+		syncs(5000, "vvtpm:n=1000,l=5,batch=1,lanes=1,5"),
 	}},
 	{name: "vvtpm-k-rounds", report: syncReport, draw: over("l", roundsChart), parts: []part{
 		syncs(100, "tpm:n=100,batch=1,k=1..3,l=1,2,3,4,6,8", "tpm:n=100,batch=1,k=4,l=1,2,3,4,6,8", "tpm:n=100,batch=1,k=5,l=1..4").upTo(2_000_000),
@@ -40,15 +40,15 @@ var vvtpmFigures = []figure{
 		attacks(200, "majority", "", "tpm:n=1000,batch=1,l=3,5,8,11,14"),
 	}},
 	{name: "vvtpm-paper", report: attackReport, parts: []part{
-		attacks(300, "majority", "", paperLane+",lanes=1,2,3").stoppingEarly(),
+		attacks(200, "majority", "", paperLane+",lanes=1,3").stoppingEarly(),
 		attacks(20, "probabilistic", "", paperLane+",lanes=1").stoppingEarly(),
-		attacks(10, "probabilistic", "", paperLane+",lanes=3").stoppingEarly(),
+		attacks(5, "probabilistic", "", paperLane+",lanes=3").stoppingEarly(),
 	}},
 	{name: "vvtpm-majority", report: attackReport, draw: powerChart, parts: []part{
-		attacks(400, "majority", "", "vvtpm:batch=1,l=5,10,lanes=1,2,3,5").stoppingEarly(),
+		attacks(200, "majority", "", "vvtpm:batch=1,l=5,10,lanes=1,2,3,5").stoppingEarly(),
 	}},
 	{name: "vvtpm-rules", report: attackReport, draw: powerChart, parts: []part{
-		attacks(400, "majority", "", "vvtpm:n=1000,l=5,batch=1,rule=walk,hebb,antihebb,lanes=1,2,3,5").stoppingEarly(),
+		attacks(200, "majority", "", "vvtpm:n=1000,l=5,batch=1,rule=walk,hebb,antihebb,lanes=1,2,3,5").stoppingEarly(),
 	}},
 	{name: "vvtpm-work", report: workReport, draw: workChart, parts: []part{
 		attacks(200, "lane-by-lane", "1..256:x4", "vvtpm:l=4,batch=1,lanes=1,2,4"),
@@ -60,11 +60,11 @@ var vvtpmFigures = []figure{
 	}},
 	{name: "batching", report: attackReport, draw: over("batch", successChart), parts: []part{
 		attacks(2000, "simple,geometric", "", "tpm:l=5,batch=1,16,128,512"),
-		attacks(200, "majority,genetic,lane-by-lane,probabilistic", "", "tpm:l=5,batch=1,16,128,512"),
+		attacks(100, "majority,genetic,lane-by-lane,probabilistic", "", "tpm:l=5,batch=1,16,128,512"),
 	}},
 	{name: "batching-deep", report: attackReport, draw: over("batch", successChart), parts: []part{
-		attacks(200, "majority", "", "tpm:batch=1,16,128,512"),
-		attacks(60, "probabilistic", "", "tpm:batch=1,16,128,512"),
+		attacks(100, "majority", "", "tpm:batch=1,16,128,512"),
+		attacks(40, "probabilistic", "", "tpm:batch=1,16,128,512"),
 	}},
 	{name: "vvtpm-trace", traced: &traced{
 		part: attacks(1, "geometric,majority,probabilistic", "", "vvtpm"), draw: firstRunsChart(false),
