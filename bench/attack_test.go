@@ -26,9 +26,14 @@ func labExperiment(b *testing.B, name string, a *attack.Attack) *attack.Experime
 func labOneCore(name string, a *attack.Attack) func(*testing.B) {
 	return func(b *testing.B) {
 		e := labExperiment(b, name, a)
+		var work int64
 		for run := 0; b.Loop(); run++ {
-			_, err := e.Run(b.Context(), 1, run)
+			r, err := e.Run(b.Context(), 1, run)
 			require.NoError(b, err)
+			work += r.Work
+		}
+		if a != nil {
+			b.ReportMetric(float64(work)/float64(b.N), "work/op")
 		}
 	}
 }
@@ -62,9 +67,9 @@ func BenchmarkLabMajority(b *testing.B) {
 	b.Run("impl=majority", labOneCore(labPaperTPM, new(attack.Majority(100))))
 }
 
-// BenchmarkLabChoices times the default VVTPM and its rivals in docs/papers.md.
+// BenchmarkLabChoices times the default VVTPM beside vvtpm-wide, whose budget is 10 ms.
 func BenchmarkLabChoices(b *testing.B) {
-	for _, name := range []string{"vvtpm", "vvtpm:l=7,lanes=5,batch=256", "vvtpm:n=256,l=7,batch=256", "vvtpm:l=5,lanes=8,batch=128"} {
+	for _, name := range []string{"vvtpm", "vvtpm-wide"} {
 		b.Run(name, labThroughKX(name))
 	}
 }

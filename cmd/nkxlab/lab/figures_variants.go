@@ -14,8 +14,8 @@ const (
 // variantFigures try the defences that the VVTPM paper cites.
 var variantFigures = []figure{
 	{name: "variant-queries", report: timedAttackReport, draw: over("queries", successChart), parts: []part{
-		attacks(100, "geometric,majority", "", "tpm:n=100,l=8,batch=1").under("queries=0.32,0.33,0.35,0.4").upTo(variantRounds),
-		attacks(30, "lane-by-lane,probabilistic", "", "tpm:n=100,l=8,batch=1").under("queries=0.32,0.33,0.35,0.4").upTo(variantRounds),
+		attacks(100, "geometric,majority", "", "tpm:n=100,l=8,batch=1").under("queries=0.31,0.33,0.35,0.4").upTo(variantRounds),
+		attacks(30, "lane-by-lane,probabilistic", "", "tpm:n=100,l=8,batch=1").under("queries=0.31,0.33,0.35,0.4").upTo(variantRounds),
 	}},
 	{name: "variant-queries-law", report: timedAttackReport, parts: []part{
 		attacks(100, "majority", "", "tpm:n=100,l=8,10,12,batch=1"),

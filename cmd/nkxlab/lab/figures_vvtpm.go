@@ -139,7 +139,7 @@ func powerChart(tallies []*tally) chart {
 	c := successChart(tallies, "lanes")
 	var all []series
 	for _, s := range c.series {
-		power := series{name: "power of one lane's share", dashed: true, follows: true}
+		power := series{name: "pⁿ, from one lane", dashed: true, follows: true}
 		for _, at := range s.data {
 			power.add(at.x, exactly(math.Pow(s.data[0].value, at.x)))
 		}

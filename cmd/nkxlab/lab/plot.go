@@ -5,7 +5,6 @@ import (
 	"image/color"
 	"math"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -43,7 +42,6 @@ type drawing struct {
 
 func (c chart) render(format string) ([]byte, error) {
 	d := &drawing{chart: c, Plot: plot.New(), legend: plot.NewLegend()}
-	d.X.Label.Text, d.Y.Label.Text = c.x, c.y
 	d.legend.Top, d.legend.Left, d.legend.Padding = true, true, vg.Points(2)
 	d.legend.TextStyle.Font.Size = vg.Points(10)
 	grid := plotter.NewGrid()
@@ -70,11 +68,24 @@ func (c chart) render(format string) ([]byte, error) {
 	whole.FillText(heading, vg.Point{X: margin, Y: plotHeight - margin}, c.title)
 	whole.FillText(subheading, vg.Point{X: margin, Y: plotHeight - 3*margin}, c.setting)
 	body := draw.Crop(whole, 0, 0, margin, -5*margin)
-	d.Draw(draw.Crop(body, margin, -d.legendWidth-margin, 0, 0))
+	d.drawLabelled(draw.Crop(body, margin, -d.legendWidth-margin, 0, 0))
 	d.legend.Draw(draw.Crop(body, width-d.legendWidth, 0, 0, 0))
 	var image bytes.Buffer
 	_, err = canvas.WriteTo(&image)
 	return image.Bytes(), err
+}
+
+// drawLabelled draws the names of the axes itself. On a logarithmic axis, gonum
+// expects a name near the upper end, and shrinks the plot to make room there.
+func (d *drawing) drawLabelled(c draw.Canvas) {
+	style := d.X.Label.TextStyle
+	style.Font.Size, style.XAlign, style.YAlign = vg.Points(11), draw.XCenter, draw.YBottom
+	inner := draw.Crop(c, 2*margin, 0, 2*margin, 0)
+	d.Draw(inner)
+	area := d.DataCanvas(inner)
+	c.FillText(style, vg.Point{X: area.Center().X, Y: c.Min.Y}, d.x)
+	style.Rotation, style.YAlign = math.Pi/2, draw.YTop
+	c.FillText(style, vg.Point{X: c.Min.X, Y: area.Center().Y}, d.y)
 }
 
 func newCanvas(width, height vg.Length, format string) (vg.CanvasWriterTo, error) {
@@ -216,67 +227,4 @@ func (a arrow) DrawGlyph(c *draw.Canvas, style draw.GlyphStyle, at vg.Point) {
 		[]vg.Point{offset(-0.7, 0), offset(0.7, 0)},
 		[]vg.Point{at, offset(0, 1.5)},
 		[]vg.Point{offset(-0.5, 0.8), offset(0, 1.5), offset(0.5, 0.8)})
-}
-
-// scaleX gives a sweep a tick at each value, where there is room.
-func (d *drawing) scaleX() {
-	if d.categories != nil {
-		d.NominalX(d.categories...)
-		d.X.Min, d.X.Max = -0.5, float64(len(d.categories))-0.5
-		if label := &d.X.Tick.Label; len(strings.Join(d.categories, "")) > 50 {
-			label.Rotation, label.XAlign, label.YAlign = math.Pi/8, draw.XRight, draw.YTop
-		}
-		return
-	}
-	if d.logX {
-		makeLogarithmic(&d.X, 1.05)
-	}
-	if swept := d.swept(); len(swept) > 1 && len(swept) <= 16 {
-		d.X.Tick.Marker = ticksAt(swept...)
-	}
-}
-
-func (d *drawing) scaleY() {
-	if d.unit {
-		d.Y.Max, d.Y.Tick.Marker = 1, ticksAt(-1, -0.8, -0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6, 0.8, 1)
-	}
-	if !d.logY {
-		d.Y.Min = min(d.Y.Min, 0)
-		return
-	}
-	if makeLogarithmic(&d.Y, 1.25); d.unit {
-		d.Y.Max = 1
-	}
-}
-
-// makeLogarithmic widens the axis by a factor at both ends. Its ticks are at the
-// powers of ten, and at 2 and 5 times those if that leaves room.
-func makeLogarithmic(axis *plot.Axis, factor float64) {
-	if !(axis.Min > 0 && axis.Min <= axis.Max) { // it has no data
-		axis.Min, axis.Max = 0.1, 1
-	}
-	axis.Min, axis.Max, axis.Scale = axis.Min/factor, axis.Max*factor, plot.LogScale{}
-	multiples := []float64{1}
-	if axis.Max < 3000*axis.Min {
-		multiples = []float64{1, 2, 5}
-	}
-	var values []float64
-	for exponent := int(math.Floor(math.Log10(axis.Min))); math.Pow10(exponent) <= axis.Max; exponent++ {
-		for _, m := range multiples {
-			// Dividing by a whole power of ten rounds as the decimal does.
-			values = append(values, m*math.Pow10(max(exponent, 0))/math.Pow10(max(-exponent, 0)))
-		}
-	}
-	axis.Tick.Marker = ticksAt(values...)
-}
-
-func ticksAt(values ...float64) plot.Ticker {
-	return plot.TickerFunc(func(least, most float64) (ticks []plot.Tick) {
-		for _, v := range values {
-			if v >= least && v <= most {
-				ticks = append(ticks, plot.Tick{Value: v, Label: text(v, "")})
-			}
-		}
-		return ticks
-	})
 }
