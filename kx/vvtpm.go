@@ -19,8 +19,8 @@ func DefaultVVTPM() KeyAgreement { return newValidVVTPM(defaultVVTPM) }
 
 // WideVVTPM returns vvtpm:k=3,n=512,l=7,lanes=10,batch=192,rule=walk, which
 // [Parse] knows as "vvtpm-wide". It takes five times as long as [DefaultVVTPM],
-// and the attacks of package kx/attack seldom break it. That does not make it
-// secure: docs/papers.md says what was tried.
+// and the attacks of package kx/attack break it less often. They still do break
+// it, so it is not secure: docs/papers.md has the figures.
 func WideVVTPM() KeyAgreement { return newValidVVTPM(wideVVTPM) }
 
 // VVTPM returns the agreement of vector-valued tree parity machines, which

@@ -249,6 +249,4 @@ func over(x string, draw func([]*tally, string) chart, changes ...func(*chart)) 
 	}
 }
 
-func logY(c *chart)    { c.logY = true }
-func linearY(c *chart) { c.logY = false }
-func logX(c *chart)    { c.logX = true }
+func logX(c *chart) { c.logX = true }

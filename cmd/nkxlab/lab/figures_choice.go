@@ -16,6 +16,6 @@ var choiceFigures = []figure{
 		attacks(6, "lane-by-lane", "300,3000", "vvtpm-wide"),
 	}},
 	{name: "vvtpm-choices", report: attackReport, parts: []part{
-		attacks(400, allAttacks, "300", "vvtpm-wide").tuned("caution=0.85").stoppingEarly(),
+		attacks(200, allAttacks, "300", "vvtpm-wide").tuned("caution=0.85").stoppingEarly(),
 	}},
 }

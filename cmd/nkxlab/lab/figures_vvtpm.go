@@ -29,7 +29,7 @@ var vvtpmFigures = []figure{
 		syncs(100, "tpm:n=100,batch=1,k=1..3,l=1,2,3,4,6,8", "tpm:n=100,batch=1,k=4,l=1,2,3,4,6,8", "tpm:n=100,batch=1,k=5,l=1..4").upTo(2_000_000),
 	}},
 	{name: "vvtpm-k-attacks", report: attackReport, parts: []part{
-		attacks(1000, "simple,geometric", "", "tpm:n=1000,batch=1,k=1..3,l=3,10"),
+		attacks(300, "simple,geometric", "", "tpm:n=1000,batch=1,k=1..3,l=3,10").watching(20_000),
 	}},
 	{name: "vvtpm-attacker-time", report: attackReport, draw: attackerTimeChart, parts: []part{
 		attacks(200, "geometric", "", "tpm:n=100,batch=1,l=1..6").watching(500_000),

@@ -20,7 +20,7 @@ import (
 
 // searchSpace is what search tries by default. docs/papers.md says why it has
 // no other K.
-const searchSpace = "vvtpm:n=128,256,l=6..8,batch=192,256,rule=walk,hebb,antihebb,lanes=8..40:2"
+const searchSpace = "vvtpm:n=256,512,l=6..8,batch=144,192,256,rule=walk,hebb,lanes=4..28"
 
 const (
 	// A few runs find about how many lanes fit the budget, and more decide.
