@@ -147,7 +147,7 @@ func TestAgreedNoiseMisleadsOnlyTheEavesdropper(t *testing.T) {
 	assert.Zero(t, share(noisy, success))
 }
 
-// The references come from a separate simulation with an unknown error.
+// The references come from separate simulations, whose errors are not known.
 func TestRoundsUnderVariants(t *testing.T) {
 	for want, v := range map[float64]Variant{138: {Start: NearlyEqual(0.95)}, 1015: {Outputs: NoisyChannel(0.01)}, 419: {Parties: 3}} {
 		assert.InEpsilon(t, want, meanRounds(under(t, v, "tpm:n=100,l=3,batch=1", nil, 500)), 0.15)

@@ -138,7 +138,7 @@ func TestRefusals(t *testing.T) {
 		"attack --attack majority -m 1.5":     "not a whole number",
 		"attack --watch 5 --stop-early":       "does not stop early",
 		"search --messages 0":                 "--messages must be",
-		"search -m 5,6":                       "one attack",
+		"search -a tpm -m 5,6":                "one attack",
 		"sync --plot missing/a.png":           "cannot write",
 		"sync --plot dir.png":                 "not a regular file",
 		"attack --attack=":                    "needs one of",

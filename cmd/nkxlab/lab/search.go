@@ -18,8 +18,7 @@ import (
 	"github.com/neuralkx/neuralkx/kx/kxtest"
 )
 
-// searchSpace is what search tries by default. docs/papers.md says why it has
-// no other K.
+// searchSpace is what search tries by default. It surrounds vvtpm-wide.
 const searchSpace = "vvtpm:n=256,512,l=6..8,batch=144,192,256,rule=walk,hebb,lanes=4..28"
 
 const (
