@@ -210,6 +210,8 @@ func TestIdleConnectionsHoldLittle(t *testing.T) {
 		go client.Read(make([]byte, 1))
 		go server.WriteTo(io.Discard)
 	}
+	memory() // the readers borrow a buffer for a moment as they start
+	time.Sleep(100 * time.Millisecond)
 	after, _ := memory()
 	each := (after - before + 2<<20) / int64(2*pairs) // data and buf are gone
 	t.Logf("%d connections, %d bytes of heap each", 2*pairs, each)

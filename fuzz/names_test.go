@@ -23,7 +23,7 @@ func FuzzNames(f *testing.F) {
 		"ppm:g=4096,n=129", "ppm:g=8,n=5", "ppm:g=0", "ppm:g=+064,,n=1", "ppm:n=2,n=2", "ppm:g=4294967552", "ppm:k=2",
 		"vvtpm:k=8,n=10000,l=127,lanes=64,batch=26,rule=antihebb", "vvtpm:k=8,n=10000,lanes=64,batch=27",
 		"vvtpm:n=1,lanes=1,batch=262144,rule=hebb", "vvtpm:l=128", "vvtpm:l=-1",
-		"kem:ML-KEM-768", " KEM: x-wing", "kem:", "kem:ML-KEM-769", "kem:\x1b[2J", "none", "None:", "none:n=1",
+		"vvtpm-wide", "VVTPM-wide:lanes=1", "kem:ML-KEM-768", " KEM: x-wing", "kem:", "kem:ML-KEM-769", "kem:\x1b[2J", "none", "None:", "none:n=1",
 		"\x1b[2J", "ppm:\x1b[2J", "ppm:g=\x1b[2J", "vvtpm:rule=\x1b[2J", "ppm" + strings.Repeat(" ", 253),
 	} {
 		f.Add(seed)
@@ -76,10 +76,13 @@ func canonical(name string) (full string, ok bool) {
 			return "kem:" + scheme.Name(), true
 		}
 	}
-	lanes, isTree := map[string]int64{"tpm": 1, "cvtpm": 2, "vvtpm": 3}[kind]
+	lanes, isTree := map[string]int64{"tpm": 1, "cvtpm": 2, "vvtpm": 3, "vvtpm-wide": 10}[kind]
 	v, rule := map[string]int64{"g": 256, "n": 4}, "walk"
 	if isTree {
 		v = map[string]int64{"k": 3, "n": 128, "l": 10, "lanes": lanes, "batch": 512}
+	}
+	if kind == "vvtpm-wide" {
+		v["n"], v["l"], v["batch"] = 512, 7, 192
 	}
 	ok = isTree || kind == "ppm"
 
@@ -107,7 +110,7 @@ func canonical(name string) (full string, ok bool) {
 	}
 	outputs := v["lanes"] * v["batch"]
 	return fmt.Sprintf("vvtpm:k=%d,n=%d,l=%d,lanes=%d,batch=%d,rule=%s", v["k"], v["n"], v["l"], v["lanes"], v["batch"], rule),
-		ok && (kind == "vvtpm" || v["lanes"] == lanes) &&
+		ok && (strings.HasPrefix(kind, "vvtpm") || v["lanes"] == lanes) &&
 			v["k"] <= tpm.MaxK && v["n"] <= tpm.MaxN && v["l"] <= tpm.MaxL && v["lanes"] <= tpm.MaxLanes &&
 			outputs <= tpm.MaxOutputs && outputs*v["k"]*((v["n"]+7)/8) <= tpm.MaxInputBytes
 }

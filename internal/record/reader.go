@@ -52,7 +52,7 @@ type Reader struct {
 	own      *[waitingBytes]byte // unless src is a socket, which is awaited with no buffer
 	borrowed *Buffer
 	unread   []byte // mostly in own or borrowed; its capacity is the room left there
-	expected int    // size of the last frame, which the next is likely to have too
+	expected int    // bytes that the next read is likely to find, judging by the last frame
 
 	attempt func(fd uintptr) (done bool) // Reader.readSocket, made once so that reading does not allocate
 	failure *error                       // of that attempt, if it failed; a pointer keeps every connection smaller
@@ -81,7 +81,9 @@ func (r *Reader) Next(rules Rules, effort Effort) (frame []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r.expected = size
+	if r.expected = size; size > MaxData {
+		r.expected = MaxBatch // a full record is seldom alone, and a copy can pass on four at once
+	}
 	if err := r.fill(size, effort); err != nil {
 		return nil, err
 	}
@@ -194,6 +196,9 @@ func (r *Reader) reserve(n int) {
 		room = old.Bytes
 	} else if r.own != nil {
 		room = r.own[:]
+	}
+	if len(r.unread) > 0 { // with nothing in hand, this may be a long wait
+		n = max(n, r.expected)
 	}
 	if n <= len(room) {
 		r.unread = append(room[:0], r.unread...)

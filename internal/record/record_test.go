@@ -73,6 +73,17 @@ func newReader(src io.Reader, early []byte) *Reader {
 	return r
 }
 
+func TestReaderWaitsWithoutALargeBufferAfterAFullRecord(t *testing.T) {
+	full := append(AppendHeader(nil, Data, MaxData+TagBytes), make([]byte, MaxData+TagBytes)...)
+	r, rules := newReader(bytes.NewReader(full), nil), Rules{{Data, 1, len(full)}}
+	_, err := r.Next(rules, Wait)
+	require.NoError(t, err)
+	r.Discard(len(full))
+	_, err = r.Next(rules, Wait)
+	require.Equal(t, io.EOF, err)
+	assert.Nil(t, r.borrowed)
+}
+
 func TestEachEffortReadsNoFurther(t *testing.T) {
 	ours, theirs := loopback.Pair(t)
 	r, rules := newReader(ours, nil), Rules{{Data, 1, 1}}
