@@ -17,7 +17,7 @@
 #
 # It all runs in a network namespace of its own. It needs Linux, Go, access to
 # /dev/net/tun, 11,000 descriptors and `apt-get install iproute2 spiped stunnel4`,
-# and takes about 80 seconds. REPEATS (5) and DURATION (1s, of one run) change that.
+# and takes about 70 seconds. REPEATS (5) and DURATION (1s, of one run) change that.
 set -euo pipefail
 export LC_ALL=C PATH=$PATH:/usr/sbin
 
