@@ -75,7 +75,7 @@ func (c *Conn) readWith(read func() (int, error)) (n int, err error) {
 		return 0, err
 	}
 	defer c.endTurn(&c.in.turn)
-	c.in.unattended = false
+	c.unattended = false
 	c.heartbeats.beginRead()
 	c.unlocked(func() { n, err = read() })
 	c.heartbeats.endRead(n)

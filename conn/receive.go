@@ -36,12 +36,11 @@ type inbound struct {
 	// These change under both the turn and Conn.mu, so either is enough to read them.
 	ending     ending
 	hasReceipt bool
-	receipt    uint64 // bytes that the peer's program has read
 
 	// Conn.mu guards these.
+	handingOver uint8  // calls of WriteTo whose writer has bytes that count still lacks
 	count       uint64 // bytes that our program has read
-	handingOver int32  // calls of WriteTo whose writer has bytes that count still lacks
-	unattended  bool   // no Read has run since Write last thought of polling
+	receipt     uint64 // bytes that the peer's program has read
 }
 
 // peerClosed reports whether the peer's last record has come.

@@ -7,7 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// The allocator's next size is 896 bytes, which is 4% more for an idle connection.
+// With its 8 bytes of header, a Conn must fit the allocator's size of 768 bytes. The
+// next is 896, which is 4% more for an idle connection.
 func TestConnFitsItsSizeClass(t *testing.T) {
-	assert.LessOrEqual(t, int(unsafe.Sizeof(Conn{})), 768)
+	assert.LessOrEqual(t, int(unsafe.Sizeof(Conn{})), 760)
 }

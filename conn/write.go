@@ -32,10 +32,10 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 // No reset may tell it, since a peer that lingers drops what comes.
 func (c *Conn) pollIfUnattended() {
 	if slot := uint8(c.age() / pollInterval); slot != c.out.pollSlot && !c.closed {
-		if c.out.pollSlot = slot; c.in.unattended {
+		if c.out.pollSlot = slot; c.unattended {
 			c.poll()
 		}
-		c.in.unattended = true
+		c.unattended = true
 	}
 }
 
