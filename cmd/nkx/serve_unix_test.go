@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
 // A fleet is a run of nkx serve.
@@ -167,6 +169,17 @@ func load(t *testing.T, try func() error) (served *atomic.Int64, stop func()) {
 		stopped.Store(true)
 		all.Wait()
 	}
+}
+
+func TestReloadSaysWhenAnAddressNeedsARestart(t *testing.T) {
+	t.Parallel()
+	table := "[server.s]\nallow = []\nto = 9\nlisten = %q\n"
+	free := loopback.Listen(t)
+	addr := free.Addr().(*net.TCPAddr)
+	free.Close()
+	f := serve(t, named("alice", authseed.Generate()), fmt.Sprintf(table, addr))
+	f.addrOf("server", "s")
+	assert.Contains(t, f.change(fmt.Sprintf(table, fmt.Sprint("0.0.0.0:", addr.Port))), "needs a restart")
 }
 
 func TestChangingATunnelUnderLoadRefusesNobody(t *testing.T) {

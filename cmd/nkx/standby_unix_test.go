@@ -51,6 +51,16 @@ func TestStandbyNeedsNoNewConnection(t *testing.T) {
 	p.client.shows(standbyChannels, 4)
 }
 
+func TestReloadReplacesAClientsStandbys(t *testing.T) {
+	t.Parallel()
+	p, r := newRoutedPair(t, time.Hour)
+	open := p.connect()
+	p.client.shows(standbyChannels, 4)
+	p.client.reload(p.clientFile, p.key.Encode())
+	eventually(t, "four more channels", func() bool { return r.accepted.Load() == 9 })
+	open.check(t)
+}
+
 func TestStandbyCarriesEmptyStreams(t *testing.T) {
 	t.Parallel()
 	p, _ := newRoutedPair(t, time.Hour)

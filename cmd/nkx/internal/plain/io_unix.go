@@ -49,9 +49,7 @@ func (s *Socket) readNow(fd int, p []byte) (int, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil && s.whole() {
-		s.err = err // even over the EPIPE of a write that came just after this read
-	}
+	s.note(err)
 	if s.whole() {
 		return 0, io.EOF
 	}

@@ -110,9 +110,10 @@ func (s *Socket) Close(failed bool) {
 	s.conn.Close()
 }
 
-// note keeps the first failure. It needs the lock.
+// note keeps the first failure, unless that is EPIPE: a write can get that while
+// the reset that cut the input is still to be reported. It needs the lock.
 func (s *Socket) note(err error) {
-	if s.err == nil {
+	if err != nil && s.whole() {
 		s.err = err
 	}
 }

@@ -151,6 +151,21 @@ func TestResetThatStatusTookIsStillNoEnd(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
 }
 
+// On a Unix socket a write gets EPIPE, and leaves the reset for another call.
+func TestResetBehindAFailedWriteIsStillNoEnd(t *testing.T) {
+	eachNetwork(t, func(t *testing.T, s *Socket, program socket.Conn) {
+		_, err := s.Write([]byte("never read"))
+		require.NoError(t, err)
+		_, err = program.Read(make([]byte, 1))
+		require.NoError(t, err)
+		program.Close()
+		eventually(t, func() bool { _, err := s.Write([]byte("more")); return err != nil })
+		assert.False(t, s.Status().Whole)
+		_, err = s.WriteTo(io.Discard)
+		assert.ErrorIs(t, err, syscall.ECONNRESET)
+	})
+}
+
 func TestResetAfterAnEndLeavesTheInputWhole(t *testing.T) {
 	s, program := pair(t, "tcp")
 	program.Write([]byte("reply"))

@@ -15,6 +15,10 @@ const (
 	maxSubjects = 64
 )
 
+// ConnectionReset is the message for a connection that has failed. It is never
+// held back, since only a holder of a key can cause it.
+const ConnectionReset = "connection reset"
+
 // A Limiter is a log handler that holds back repeated warnings, which strangers
 // can cause at will, and later says how many it held back. Messages must be
 // constants. Other levels pass freely.
@@ -60,7 +64,7 @@ func NewLimiter(h slog.Handler) Limiter {
 }
 
 func (l Limiter) Handle(ctx context.Context, r slog.Record) error {
-	if r.Level == slog.LevelWarn {
+	if r.Level == slog.LevelWarn && r.Message != ConnectionReset {
 		for a := range r.Attrs {
 			l.subject.note(a)
 		}

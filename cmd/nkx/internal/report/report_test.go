@@ -17,6 +17,15 @@ import (
 	"github.com/neuralkx/neuralkx/authseed"
 )
 
+func TestLimiterHoldsBackNoConnectionsLine(t *testing.T) {
+	var out bytes.Buffer
+	log := slog.New(NewLimiter(slog.NewTextHandler(&out, nil)))
+	for range 10 * burst {
+		log.Warn(ConnectionReset)
+	}
+	assert.Equal(t, 10*burst, strings.Count(out.String(), "\n"))
+}
+
 func TestLimiterReportsEachKeyAndTunnelButNoFlood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out bytes.Buffer

@@ -86,7 +86,7 @@ func (t *tunnel) record(c *connection, err error) {
 	if err != nil {
 		reason := endReason(err)
 		t.count(reason)
-		if message, failure = "connection reset", slog.String("error", err.Error()); reason != reset {
+		if message, failure = report.ConnectionReset, slog.String("error", err.Error()); reason != reset {
 			level, failure = slog.LevelWarn, report.Error(err)
 		}
 	}

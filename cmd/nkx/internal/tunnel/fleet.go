@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -94,13 +95,24 @@ func (f *Fleet) openPorts(specs []Spec) (map[portID]*socket.Port, error) {
 				var err error
 				if port, err = spec.Sockets.Open(id.addr); err != nil {
 					closeExcept(ports, f.ports)
-					return nil, err
+					return nil, f.explainOpen(id.addr, err)
 				}
 			}
 			ports[id] = port
 		}
 	}
 	return ports, nil
+}
+
+// explainOpen says so if addr could not be opened because of one of our own ports.
+// It needs the lock.
+func (f *Fleet) explainOpen(addr socket.Addr, err error) error {
+	for id := range f.ports {
+		if errors.Is(err, socket.ErrInUse) && addr.Collides(id.addr) {
+			return fmt.Errorf("moving from %v to %v needs a restart, since both cannot be open at once", id.addr, addr)
+		}
+	}
+	return err
 }
 
 func closeExcept(ports, kept map[portID]*socket.Port) {

@@ -161,8 +161,9 @@ func (t *tunnel) chooseKeys(file []authseed.Entry) {
 	if err := t.keys.Replace(keys); err != nil {
 		panic(err) // they come from a keyring
 	}
-	if now, _ := t.keys.First(); t.spec.Kind.Role() == conn.Client && now.Key.ID() != before.Key.ID() {
-		// New connections must use the new key, so the standbys are replaced.
+	// New connections must use the new key, and a client's should go where the
+	// server's name now leads. So the standbys are replaced.
+	if now, _ := t.keys.First(); t.spec.Kind.Role() == conn.Client && now.Key.ID() != before.Key.ID() || t.spec.Kind == Client {
 		t.standbys.renew(t.serving)
 		t.pool.flush()
 	}
@@ -186,6 +187,9 @@ func (t *tunnel) drain(ctx context.Context) {
 	if t.channels != nil {
 		unsettled := func() bool { return t.handshaken.Load() < t.secure.Accepted() || t.pool.waiting.Load() > 0 }
 		for end := time.Now().Add(settleTime); unsettled() && time.Now().Before(end) && ctx.Err() == nil; {
+			if t.pool.waiting.Load() == 0 {
+				t.pool.flush() // so that agents turn to this hub's successor
+			}
 			time.Sleep(settlePoll)
 		}
 		t.channels.Close()
