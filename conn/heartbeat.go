@@ -83,7 +83,11 @@ func (h *heartbeats) judge(late bool) time.Duration {
 	// A program that only writes still needs the peer's heartbeats and renewals
 	// taken in. Once the peer's stream has ended, no Read waits any more, so a
 	// blocked Write then counts as waiting for the peer.
-	if !c.closed && c.poll() {
+	switch {
+	case c.closed:
+	case c.in.holder == background: // another poll is under way, so assume what held at the last tick
+		waiting = waiting || !h.resting
+	case c.poll():
 		waiting = waiting || h.watchers > 0 || c.in.ending != flowing && c.out.holder == program
 	}
 	if !waiting || c.in.hasReceipt {

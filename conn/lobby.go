@@ -176,7 +176,7 @@ func (l *lobby) finish(v *visitor) {
 	defer l.mu.Unlock()
 	if v.stage == placed {
 		l.move(v, ready, nil)
-		v.group.heard = l.clock.now()
+		v.group.heard, v.group.dead = l.clock.now(), 0
 		l.awaitSpareDescriptor()
 	}
 }

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"sync/atomic"
@@ -147,12 +146,27 @@ func (l *lobby) stuck(now time.Time, s share) *visitor {
 		// Some of the key's clients wait for Accept. Its queue stands still
 		// because of the program, so only the silent client is at fault.
 		return v
-	case v.group.waiting.len > 0:
-		return v.group.waiting.last
 	default:
-		// Not the newest, who may be honest and has had no time to answer.
-		return cmp.Or(v.next, v)
+		return v.group.nextToGo(v, now)
 	}
+}
+
+// nextToGo chooses whom to evict from a group in which nobody has answered for
+// stuckTime, and whose oldest silent handshake is v. The dead go first. Only if
+// they have filled half its places has the line stopped, and then the newest go
+// unheard. It needs lobby.mu.
+func (g *keyGroup) nextToGo(v *visitor, now time.Time) *visitor {
+	stopped := g.dead >= g.places/2
+	switch next := v.next; {
+	case stopped && g.waiting.len > 0:
+		return g.waiting.last
+	case next != nil && next.awaited && next.silence(now) >= stuckTime:
+		g.dead++
+		return next
+	case stopped:
+		return g.running.last
+	}
+	return v
 }
 
 // silentStranger returns the oldest stranger whose grace is over, and who has

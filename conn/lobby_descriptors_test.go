@@ -41,6 +41,30 @@ func TestAPauseInAcceptingIsNotTakenForAStalledKey(t *testing.T) {
 	})
 }
 
+func TestAFewDeadClientsCostAnHonestBurstNobody(t *testing.T) {
+	limitDescriptors(t, 128)
+	for _, places := range []int{0, 16} {
+		for _, dead := range []int{1, 5} {
+			cfg, client := briefConfig(key), briefConfig(key)
+			cfg.MaxPending, client.HandshakeTimeout = places, time.Minute
+			inScene(t, cfg, func(s *scene) {
+				for range dead {
+					s.stall(hello(s, client))
+				}
+				time.Sleep(3500 * time.Millisecond)
+				var waits []func()
+				for range 200 {
+					waits = append(waits, s.burst(1, roundTrip, client))
+					time.Sleep(roundTrip / 100)
+				}
+				for _, wait := range waits {
+					wait()
+				}
+			})
+		}
+	}
+}
+
 // As when an outage has cut off a burst, and its clients dial again.
 func TestStalledHandshakesGiveWayBeforeTheirKeysNewcomers(t *testing.T) {
 	limitDescriptors(t, 256)

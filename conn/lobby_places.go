@@ -29,6 +29,7 @@ type keyGroup struct {
 	running line
 	waiting line
 	heard   time.Time // when one of its clients last answered
+	dead    int       // handshakes evicted for their own silence since then
 	index   int       // in lobby.queue, while waiting is not empty
 }
 
