@@ -150,7 +150,11 @@ func TestTunnelThatComesToDialItselfStops(t *testing.T) {
 	require.NoError(t, os.Symlink(own, alias))
 	_, _ = io.Copy(io.Discard, dial(t, own))
 	client.logs("leads back to this tunnel")
-	client.shows(`nkx_failures_total\S*reason="unreachable"`, 2)
+	// It may accept its own connection, and dial again, before it has seen the loop.
+	failures := func() int { return sum(client.get("/metrics"), `nkx_failures_total\S*reason="unreachable"`) }
+	eventually(t, "the second failure", func() bool { return failures() >= 2 })
+	time.Sleep(100 * time.Millisecond)
+	assert.Less(t, failures(), 20)
 }
 
 func TestUnreadableInputIsNothingToSend(t *testing.T) {
