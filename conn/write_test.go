@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/allocs"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 )
 
@@ -189,18 +190,15 @@ func TestConcurrentWritesDoNotInterleave(t *testing.T) {
 }
 
 func TestReadAndWriteDoNotAllocate(t *testing.T) {
-	if othersAllocate {
-		t.Skip("in this build, what we call allocates")
-	}
 	for _, size := range []int{1, 5000, 1 << 20} {
 		r, wire, buf := record(t), new(bytes.Buffer), make([]byte, size)
 		r.rawServer.w, r.rawClient.r = wire, wire
 		require.NoError(t, r.server.SetDeadline(time.Now().Add(time.Hour)))
-		assert.Zero(t, testing.AllocsPerRun(20, func() {
+		allocs.None(t, func() {
 			r.server.Write(buf)
 			if _, err := io.ReadFull(r.client, buf); err != nil {
 				t.Fatal(err)
 			}
-		}))
+		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/neuralkx/neuralkx/internal/testkit/allocs"
 	"github.com/neuralkx/neuralkx/internal/testkit/loopback"
 	"github.com/neuralkx/neuralkx/kdf"
 )
@@ -154,14 +155,14 @@ func TestReaderOnASocket(t *testing.T) {
 
 		require.NoError(t, ours.SetReadDeadline(time.Time{}))
 		message := make([]byte, 3000)
-		assert.Zero(t, testing.AllocsPerRun(100, func() {
+		allocs.None(t, func() {
 			message[2999]++
 			theirs.Write(message)
 			if err := r.fill(3000, Wait); err != nil || !bytes.Equal(message, r.Buffered()) {
 				t.Fatal("wrong bytes, or", err)
 			}
 			r.Discard(3000)
-		}))
+		})
 
 		require.NoError(t, errors.Join(theirs.(*net.TCPConn).SetLinger(linger), theirs.Close()))
 		err := r.fill(1, Wait)

@@ -1,5 +1,5 @@
 //go:build !race && !purego
 
-package conn_test
+package allocs
 
 const othersAllocate = false

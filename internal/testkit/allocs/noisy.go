@@ -1,6 +1,6 @@
 //go:build race || purego
 
-package conn_test
+package allocs
 
 // The race detector makes pools drop buffers, and under purego ChaCha20-Poly1305
 // allocates.
