@@ -45,7 +45,7 @@ func (c *Conn) CloseWrite() error {
 		case c.out.holder == nobody: // the background has given up, at a deadline set on the transport itself
 			return os.ErrDeadlineExceeded
 		}
-		c.await(&c.out.deadline)
+		c.awaitTurn(&c.out.turn)
 	}
 }
 
@@ -73,7 +73,8 @@ func (c *Conn) Close() error {
 	if err := c.beginClose(false); err != nil {
 		return err
 	}
-	// Whoever closes on a stalled Write wants to be rid of it, and has no clean end to lose.
+	// If the transport was backed up and the stream is cut, waiting gains nothing:
+	// the peer gets an error either way.
 	if !backedUp || c.out.ending == whole {
 		limit := c.linger.begun + lingerTime
 		until := min(limit, cmp.Or(c.out.deadline.at, limit))
@@ -105,9 +106,12 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, c.wake)()
-	for !c.released && ctx.Err() == nil {
+	for !c.released && !c.in.peerClosed() && ctx.Err() == nil {
 		c.changed.Wait()
 	}
+	// The result is known now, but the peer may be waiting for our receipt. That wait
+	// is bounded, since a peer that has closed sends no heartbeats to show it alive.
+	c.awaitUntil(c.age()+lingerTime, func() bool { return ctx.Err() != nil })
 	err := ctx.Err()
 	switch {
 	case c.in.hasReceipt:

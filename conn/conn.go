@@ -46,7 +46,7 @@ type Conn struct {
 	closed        bool    // the program has called Close, Shutdown or Abort
 	released      bool    // the transport is closed, or about to be
 	disclaimed    bool    // the Receipt is to count nothing
-	unattended    bool    // no Read has run since Write last thought of polling
+	unattended    bool    // no Read has run since pollIfUnattended last checked
 	handshakeTime float32 // in seconds; it never changes
 	failure       error   // what ended both directions, if anything did
 	linger        *linger // from Close or Shutdown on

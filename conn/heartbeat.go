@@ -74,10 +74,13 @@ func (h *heartbeats) beat() time.Duration {
 }
 
 // judge ends the connection if the peer has been silent for too long, and
-// otherwise returns how long it has left.
+// otherwise returns how long it has left. A tick that is late, by half the peer's
+// interval, spares the connection until the next.
 func (h *heartbeats) judge(late bool) time.Duration {
 	c := h.c
-	waiting := c.closed || c.in.holder == program || h.read
+	// Shutdown waits for the peer. A linger after Close does not, and must outlast
+	// an outage as TCP would.
+	waiting := c.linger != nil && c.linger.awaited || !c.closed && (c.in.holder == program || h.read)
 	h.read = false
 
 	// A program that only writes still needs the peer's heartbeats and renewals
@@ -85,10 +88,13 @@ func (h *heartbeats) judge(late bool) time.Duration {
 	// blocked Write then counts as waiting for the peer.
 	switch {
 	case c.closed:
-	case c.in.holder == background: // another poll is under way, so assume what held at the last tick
+	case c.in.holder == background:
+		// Wait or Write is polling, so we cannot look. Go on judging if the last
+		// tick did, or each such meeting would start the silence anew.
 		waiting = waiting || !h.resting
 	case c.poll():
-		waiting = waiting || h.watchers > 0 || c.in.ending != flowing && c.out.holder == program
+		writing := c.out.holder == program || c.out.waiting > 0
+		waiting = waiting || h.watchers > 0 || c.in.ending != flowing && writing
 	}
 	if !waiting || c.in.hasReceipt {
 		h.resting = true

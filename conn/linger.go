@@ -53,6 +53,9 @@ func (c *Conn) beginClose(awaited bool) error {
 	if !c.disclaimed {
 		c.linger.read = c.in.count
 	}
+	if awaited {
+		c.heartbeats.beginRead()
+	}
 	c.out.due |= receiptDue
 	c.sendOwed()
 
@@ -93,7 +96,8 @@ func (c *Conn) drain() {
 	if !c.released {
 		_ = c.raw.SetReadDeadline(time.Time{}) // without deadlines, there is none to clear
 	}
-	// The first check is for a Read that took in the peer's last records as it left.
+	// Check before reading: a Read that Close interrupted may already have handled
+	// the peer's End and Receipt.
 	for c.checkLinger(); !c.released && !c.in.peerClosed(); c.checkLinger() {
 		var err error
 		c.unlocked(func() { err = c.dropData() })

@@ -66,7 +66,8 @@ func (l *lobby) awaitSpareDescriptor() {
 	for l.population[stranger]+l.population[evicted] > 0 {
 		free := l.free()
 		needed := l.population[ready] - l.heldBack + l.promises.thisRound + l.promises.lastRound
-		if free-free/8-int(process.visitors.Load()) >= needed { // the eighth is for other lobbies' promises
+		// An eighth is kept for what the program may open for other listeners' connections.
+		if free-free/8-int(process.visitors.Load()) >= needed {
 			return
 		}
 		if v := l.silentStranger(l.clock.now()); v != nil {
@@ -93,7 +94,7 @@ func (l *lobby) share() share {
 	free, everywhere := l.free(), int(process.visitors.Load())
 	ours := func(common int) int {
 		n := max(common-(everywhere-l.visitors), common/int(max(process.lobbies.Load(), 1)), minShare)
-		return min(n-maxWaiting, l.places) + maxWaiting // at most their sum, which could overflow
+		return min(n-maxWaiting, l.places) + maxWaiting // min(n, l.places+maxWaiting), safe from overflow
 	}
 	return share{all: ours(free / 3 * 2), withHello: ours(free / 2)}
 }
@@ -126,9 +127,9 @@ func (l *lobby) keepToShare() bool {
 
 // stuck returns a visitor that has sent a hello and is getting nowhere, or nil.
 // Unless such visitors give way, clients of other keys stay unseen behind them
-// in the system's backlog. Where a whole line has stopped, its oldest visitor is
-// kept, because the line counts as stopped only by that one's long wait. So the
-// backlog drains without another wait of stuckTime. It needs l.mu.
+// in the system's backlog. When all who wait for GetKey are stalled, the newest is
+// chosen. The oldest is kept because its long wait is the evidence of the stall;
+// without it, each batch from the backlog would take another stuckTime. It needs l.mu.
 func (l *lobby) stuck(now time.Time, s share) *visitor {
 	if l.lookups.len > s.all/4 && min(now.Sub(l.keyFound), now.Sub(l.lookups.first.since)) >= stuckTime {
 		return l.lookups.last
@@ -141,22 +142,29 @@ func (l *lobby) stuck(now time.Time, s share) *visitor {
 		l.nextSearch = now.Add(patrolInterval / 2) // a search visits every key
 		return nil
 	case v.silence(now) < stuckTime:
+		// v has used half its timeout while its key's other clients answer.
 		return v
 	case v.group.places > v.group.running.len:
 		// Some of the key's clients wait for Accept. Its queue stands still
 		// because of the program, so only the silent client is at fault.
 		return v
 	default:
-		return v.group.nextToGo(v, now)
+		return v.group.nextToGo(v, now, min(l.places, s.withHello)/4)
 	}
 }
 
 // nextToGo chooses whom to evict from a group in which nobody has answered for
-// stuckTime, and whose oldest silent handshake is v. The dead go first. Only if
-// they have filled half its places has the line stopped, and then the newest go
-// unheard. It needs lobby.mu.
-func (g *keyGroup) nextToGo(v *visitor, now time.Time) *visitor {
-	stopped := g.dead >= g.places/2
+// stuckTime, and whose oldest silent handshake is v. Handshakes that have been
+// silent for that long go first. Once those come to half the group's places, and
+// to minDead, its newer clients get maxSilence to answer, and nextToGo returns nil
+// meanwhile. If none answers, the newest go without a wait of their own, and v is
+// kept because only its silence marks the group as stalled. It needs lobby.mu.
+func (g *keyGroup) nextToGo(v *visitor, now time.Time, minDead int) *visitor {
+	suspect := g.dead >= max(g.places/2, minDead, 1)
+	if !suspect {
+		g.trusted = now
+	}
+	stopped := now.Sub(g.trusted) >= maxSilence
 	switch next := v.next; {
 	case stopped && g.waiting.len > 0:
 		return g.waiting.last
@@ -165,7 +173,10 @@ func (g *keyGroup) nextToGo(v *visitor, now time.Time) *visitor {
 		return next
 	case stopped:
 		return g.running.last
+	case suspect:
+		return nil
 	}
+	g.dead++
 	return v
 }
 

@@ -3,14 +3,18 @@
 package conn_test
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/neuralkx/neuralkx/authseed"
 	"github.com/neuralkx/neuralkx/conn"
+	"github.com/neuralkx/neuralkx/internal/testkit/link"
 )
 
 // limitDescriptors lowers the whole process's limit, so t must not be parallel.
@@ -65,21 +69,80 @@ func TestAFewDeadClientsCostAnHonestBurstNobody(t *testing.T) {
 	}
 }
 
-// As when an outage has cut off a burst, and its clients dial again.
-func TestStalledHandshakesGiveWayBeforeTheirKeysNewcomers(t *testing.T) {
-	limitDescriptors(t, 256)
-	inScene(t, briefConfig(key), func(s *scene) {
-		for range 129 {
+// call starts a client, and returns what waits for it.
+func (s *scene) call(cfg *conn.Config) func() (time.Duration, error) {
+	raw := link.Delay(s.door.knock(s.T), roundTrip)
+	return later(func() (time.Duration, error) { return greeted(s.Context(), raw, cfg) })
+}
+
+func countFailed(calls []func() (time.Duration, error)) (n int) {
+	for _, wait := range calls {
+		if _, err := wait(); err != nil {
+			n++
+		}
+	}
+	return n
+}
+
+// Every client has a key of its own, and one has left two handshakes behind.
+func TestTwoDeadHandshakesDoNotLockTheirKeyOut(t *testing.T) {
+	limitDescriptors(t, 128)
+	keys := []authseed.Key{key}
+	for range 600 {
+		keys = append(keys, authseed.Generate())
+	}
+	inScene(t, briefConfig(keys...), func(s *scene) {
+		for range 2 {
 			s.stall(hello(s, briefConfig(key)))
 		}
-		time.Sleep(4 * time.Second)
-		var waits []func()
-		for range 20 {
-			waits = append(waits, s.burst(1, roundTrip, briefConfig(key)))
-			time.Sleep(10 * time.Millisecond)
+		time.Sleep(3500 * time.Millisecond)
+		var others, retries []func() (time.Duration, error)
+		for i, k := range keys[1:] {
+			if i > 0 && i%100 == 0 {
+				retries = append(retries, s.call(briefConfig(key)))
+			}
+			others = append(others, s.call(briefConfig(k)))
+			time.Sleep(time.Millisecond)
 		}
-		for _, wait := range waits {
-			wait()
+		assert.Zero(s, countFailed(others), "of the other keys' clients")
+		assert.Zero(s, countFailed(retries), "of %d honest clients of the key", len(retries))
+	})
+}
+
+// An outage has cut off some handshakes, and everybody dials again.
+func TestTheBurstAfterAnOutageLosesNobody(t *testing.T) {
+	limitDescriptors(t, 256)
+	for _, dead := range []int{50, 70, 120, 129} {
+		t.Run(fmt.Sprint(dead), func(t *testing.T) {
+			inScene(t, briefConfig(key), func(s *scene) {
+				for range dead {
+					s.stall(hello(s, briefConfig(key)))
+				}
+				time.Sleep(3500 * time.Millisecond)
+				var calls []func() (time.Duration, error)
+				for range 500 {
+					calls = append(calls, s.call(briefConfig(key)))
+					time.Sleep(roundTrip / 1000)
+				}
+				assert.Zero(s, countFailed(calls), "of 500, after %d dead", dead)
+			})
+		})
+	}
+}
+
+// The first stalls come one in each patrol, so that they also fall silent one at a time.
+func TestStallsThatBeganSlowlyHideNoOtherKey(t *testing.T) {
+	limitDescriptors(t, 128)
+	other := authseed.Generate()
+	inScene(t, briefConfig(key, other), func(s *scene) {
+		for i := range 500 {
+			if s.stall(hello(s, briefConfig(key))); i < 64 {
+				time.Sleep(50 * time.Millisecond)
+			}
 		}
+		took, err := s.visit(briefConfig(other))
+		assert.NoError(s, err)
+		assert.Less(s, took, 3*time.Second)
+		time.Sleep(time.Minute) // until the remaining stalls have timed out
 	})
 }

@@ -30,6 +30,7 @@ type keyGroup struct {
 	waiting line
 	heard   time.Time // when one of its clients last answered
 	dead    int       // handshakes evicted for their own silence since then
+	trusted time.Time // when nextToGo last found too few dead to doubt the rest
 	index   int       // in lobby.queue, while waiting is not empty
 }
 

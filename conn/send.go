@@ -40,7 +40,7 @@ type outbound struct {
 	// Conn.mu guards these.
 	count    uint64 // bytes of data sealed
 	underWay int32  // Writes, and copies into the Conn
-	pollSlot uint8  // the age, in pollIntervals and wrapped, at which Write last thought of polling
+	pollSlot uint8  // the age, in pollIntervals and wrapped, at which pollIfUnattended last checked
 	short    bool   // one of those has failed, and none has succeeded since
 	ending   ending
 	due      notices

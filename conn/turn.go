@@ -35,14 +35,19 @@ func (c *Conn) takeTurn(t *turn, refusal func() error) error {
 		case t.deadline.passed(c):
 			err = os.ErrDeadlineExceeded
 		default:
-			t.waiting++
-			c.await(&t.deadline)
-			t.waiting--
+			c.awaitTurn(t)
 			continue
 		}
 		c.changed.Broadcast() // somebody may have yielded to this call
 		return err
 	}
+}
+
+// awaitTurn waits for any change, or for t's deadline, and counts the call as waiting.
+func (c *Conn) awaitTurn(t *turn) {
+	t.waiting++
+	c.await(&t.deadline)
+	t.waiting--
 }
 
 func (c *Conn) endTurn(t *turn) {
