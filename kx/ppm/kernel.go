@@ -27,8 +27,9 @@ type kernel struct {
 	// gather8 and gather16 look up w = s[π] for each slot, in a table that
 	// tabulate wrote. They take indices of 8 and of 16 bits.
 	gather8, gather16 func(weights []uint64, rows, table []byte)
-	// packed is whether that table has a bit for each index, or else a byte.
-	packed bool
+	// chunkBytes is how much of that table they read at once, if it has a bit for
+	// each index. It is 0 if the table has a byte for each.
+	chunkBytes int
 
 	// extract packs the bits of x that the public mask selects.
 	extract func(x, mask uint64) uint64
@@ -36,8 +37,8 @@ type kernel struct {
 
 func (k *kernel) tableBytes(l *layout) int {
 	switch {
-	case k.packed: // chunks of 16 bytes, at least two
-		return 16 * max(2, ceilDiv(l.G, 128))
+	case k.chunkBytes > 0: // gather16 reads at least two
+		return k.chunkBytes * max(2, ceilDiv(l.G, 8*k.chunkBytes))
 	case l.sieved: // no index can overrun these, which saves checking bounds
 		return 256
 	default:
@@ -47,7 +48,7 @@ func (k *kernel) tableBytes(l *layout) int {
 
 func (k *kernel) tabulate(table []byte, state Bits) {
 	for i, word := range state {
-		if k.packed {
+		if k.chunkBytes > 0 {
 			binary.LittleEndian.PutUint64(table[8*i:], word)
 			continue
 		}

@@ -59,6 +59,96 @@ next:
 	VZEROUPPER
 	RET
 
+// func scaleAVX2(rows []byte, steps []uint16, rejected []uint16) int
+// Requires: AVX, AVX2, BMI, POPCNT
+TEXT ·scaleAVX2(SB), NOSPLIT, $0-80
+	MOVQ         rows_base+0(FP), AX
+	MOVQ         rows_len+8(FP), CX
+	ADDQ         AX, CX
+	MOVQ         steps_base+24(FP), DX
+	MOVQ         rejected_base+48(FP), BX
+	XORQ         SI, SI
+	XORQ         DI, DI
+	MOVQ         $0x0000000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0001000100010001, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Y1
+
+row:
+	VPBROADCASTW (DX), Y2
+	VPBROADCASTW 2(DX), Y3
+	VMOVDQU      (AX), Y4
+	VMOVDQU      32(AX), Y5
+	VMOVDQU      64(AX), Y6
+	VMOVDQU      96(AX), Y7
+	VPMULLW      Y2, Y4, Y8
+	VPMULHUW     Y2, Y4, Y4
+	VPADDW       Y0, Y4, Y4
+	VPMULLW      Y2, Y5, Y9
+	VPMULHUW     Y2, Y5, Y5
+	VPADDW       Y0, Y5, Y5
+	VPMULLW      Y2, Y6, Y10
+	VPMULHUW     Y2, Y6, Y6
+	VPADDW       Y0, Y6, Y6
+	VPMULLW      Y2, Y7, Y11
+	VPMULHUW     Y2, Y7, Y7
+	VPADDW       Y0, Y7, Y7
+	VMOVDQU      Y4, (AX)
+	VMOVDQU      Y5, 32(AX)
+	VMOVDQU      Y6, 64(AX)
+	VMOVDQU      Y7, 96(AX)
+	VPMAXUW      Y3, Y8, Y2
+	VPCMPEQW     Y2, Y8, Y8
+	VPMAXUW      Y3, Y9, Y2
+	VPCMPEQW     Y2, Y9, Y9
+	VPMAXUW      Y3, Y10, Y2
+	VPCMPEQW     Y2, Y10, Y10
+	VPMAXUW      Y3, Y11, Y2
+	VPCMPEQW     Y2, Y11, Y11
+	VPACKSSWB    Y9, Y8, Y8
+	VPERMQ       $0xd8, Y8, Y8
+	VPACKSSWB    Y11, Y10, Y10
+	VPERMQ       $0xd8, Y10, Y10
+	VPMOVMSKB    Y8, R8
+	VPMOVMSKB    Y10, R9
+	SHLQ         $0x20, R9
+	ORQ          R9, R8
+	NOTQ         R8
+	LEAQ         (BX)(SI*2), R9
+	POPCNTQ      R8, R10
+	ADDQ         R10, SI
+
+list:
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, (R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 2(R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 4(R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 6(R9)
+	BLSRQ  R8, R8
+	LEAQ   8(R9), R9
+	JNZ    list
+	VPADDW Y1, Y0, Y0
+	ADDQ   $0x40, DI
+	ADDQ   $0x04, DX
+	LEAQ   128(AX), AX
+	CMPQ   AX, CX
+	JNE    row
+	MOVQ   SI, ret+72(FP)
+	VZEROUPPER
+	RET
+
 // func traceAVX2(rows []byte)
 // Requires: AVX, AVX2
 TEXT ·traceAVX2(SB), NOSPLIT, $0-24
@@ -70,40 +160,148 @@ TEXT ·traceAVX2(SB), NOSPLIT, $0-24
 	VMOVQ        DX, X0
 	VPBROADCASTW X0, Y0
 	MOVQ         $0x0001000100010001, DX
-	VMOVQ        DX, X1
-	VPBROADCASTQ X1, Y1
-	SUBQ         $0x00000080, CX
-	VPSUBW       Y1, Y0, Y0
+	VMOVQ        DX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         CX, DX
+
+pair:
+	VPSUBW    Y2, Y0, Y1
+	VPSUBW    Y2, Y1, Y0
+	LEAQ      -128(DX), BX
+	SUBQ      $0x00000100, DX
+	VMOVDQU   (DX), Y3
+	VMOVDQU   32(DX), Y4
+	VMOVDQU   64(DX), Y5
+	VMOVDQU   96(DX), Y6
+	VMOVDQU   (BX), Y7
+	VMOVDQU   32(BX), Y8
+	VMOVDQU   64(BX), Y9
+	VMOVDQU   96(BX), Y10
+	VMOVDQU   (BX), Y11
+	VPCMPEQW  Y3, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, (BX)
+	VMOVDQU   32(BX), Y11
+	VPCMPEQW  Y4, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, 32(BX)
+	VMOVDQU   64(BX), Y11
+	VPCMPEQW  Y5, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, 64(BX)
+	VMOVDQU   96(BX), Y11
+	VPCMPEQW  Y6, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, 96(BX)
+	JMP       advance
 
 row:
-	VMOVDQU (CX), Y2
-	VMOVDQU 32(CX), Y3
-	VMOVDQU 64(CX), Y4
-	VMOVDQU 96(CX), Y5
-	MOVQ    CX, DX
-	VMOVDQU Y0, Y6
+	VMOVDQU   (BX), Y11
+	VPCMPEQW  Y7, Y11, Y12
+	VPBLENDVB Y12, Y1, Y11, Y11
+	VPCMPEQW  Y3, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, (BX)
+	VMOVDQU   32(BX), Y11
+	VPCMPEQW  Y8, Y11, Y12
+	VPBLENDVB Y12, Y1, Y11, Y11
+	VPCMPEQW  Y4, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, 32(BX)
+	VMOVDQU   64(BX), Y11
+	VPCMPEQW  Y9, Y11, Y12
+	VPBLENDVB Y12, Y1, Y11, Y11
+	VPCMPEQW  Y5, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, 64(BX)
+	VMOVDQU   96(BX), Y11
+	VPCMPEQW  Y10, Y11, Y12
+	VPBLENDVB Y12, Y1, Y11, Y11
+	VPCMPEQW  Y6, Y11, Y12
+	VPBLENDVB Y12, Y0, Y11, Y11
+	VMOVDQU   Y11, 96(BX)
 
-step:
-	VPSUBW    Y1, Y6, Y6
-	VPCMPEQW  -128(DX), Y2, Y7
-	VPBLENDVB Y7, Y6, Y2, Y2
-	VPCMPEQW  -96(DX), Y3, Y7
-	VPBLENDVB Y7, Y6, Y3, Y3
-	VPCMPEQW  -64(DX), Y4, Y7
-	VPBLENDVB Y7, Y6, Y4, Y4
-	VPCMPEQW  -32(DX), Y5, Y7
-	VPBLENDVB Y7, Y6, Y5, Y5
-	LEAQ      -128(DX), DX
-	CMPQ      DX, AX
-	JNE       step
-	VMOVDQU   Y2, (CX)
-	VMOVDQU   Y3, 32(CX)
-	VMOVDQU   Y4, 64(CX)
-	VMOVDQU   Y5, 96(CX)
-	VPSUBW    Y1, Y0, Y0
-	LEAQ      -128(CX), CX
-	CMPQ      CX, AX
-	JNE       row
+advance:
+	LEAQ 128(BX), BX
+	CMPQ BX, CX
+	JNE  row
+	CMPQ DX, AX
+	JNE  pair
+	VZEROUPPER
+	RET
+
+// func traceNarrowAVX2(rows []byte)
+// Requires: AVX, AVX2
+TEXT ·traceNarrowAVX2(SB), NOSPLIT, $0-24
+	MOVQ rows_base+0(FP), AX
+	MOVQ rows_len+8(FP), CX
+	ADDQ AX, CX
+	MOVQ AX, DX
+	MOVQ AX, BX
+
+narrow:
+	VMOVDQU      (DX), Y0
+	VMOVDQU      32(DX), Y1
+	VMOVDQU      64(DX), Y2
+	VMOVDQU      96(DX), Y3
+	VPACKUSWB    Y1, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y3, Y2, Y2
+	VPERMQ       $0xd8, Y2, Y2
+	VMOVDQU      Y0, (BX)
+	VMOVDQU      Y2, 32(BX)
+	ADDQ         $0x40, BX
+	LEAQ         128(DX), DX
+	CMPQ         DX, CX
+	JNE          narrow
+	MOVQ         rows_len+8(FP), CX
+	SHRQ         $0x07, CX
+	VMOVQ        CX, X0
+	VPBROADCASTB X0, Y0
+	MOVQ         $0x0101010101010101, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         BX, CX
+
+pair:
+	VPSUBB    Y2, Y0, Y1
+	VPSUBB    Y2, Y1, Y0
+	LEAQ      -64(CX), DX
+	SUBQ      $0x00000080, CX
+	VMOVDQU   (CX), Y3
+	VMOVDQU   32(CX), Y4
+	VMOVDQU   (DX), Y5
+	VMOVDQU   32(DX), Y6
+	VMOVDQU   (DX), Y7
+	VPCMPEQB  Y3, Y7, Y8
+	VPBLENDVB Y8, Y0, Y7, Y7
+	VMOVDQU   Y7, (DX)
+	VMOVDQU   32(DX), Y7
+	VPCMPEQB  Y4, Y7, Y8
+	VPBLENDVB Y8, Y0, Y7, Y7
+	VMOVDQU   Y7, 32(DX)
+	JMP       advance
+
+row:
+	VMOVDQU   (DX), Y7
+	VPCMPEQB  Y5, Y7, Y8
+	VPBLENDVB Y8, Y1, Y7, Y7
+	VPCMPEQB  Y3, Y7, Y8
+	VPBLENDVB Y8, Y0, Y7, Y7
+	VMOVDQU   Y7, (DX)
+	VMOVDQU   32(DX), Y7
+	VPCMPEQB  Y6, Y7, Y8
+	VPBLENDVB Y8, Y1, Y7, Y7
+	VPCMPEQB  Y4, Y7, Y8
+	VPBLENDVB Y8, Y0, Y7, Y7
+	VMOVDQU   Y7, 32(DX)
+
+advance:
+	LEAQ 64(DX), DX
+	CMPQ DX, BX
+	JNE  row
+	CMPQ CX, AX
+	JNE  pair
 	VZEROUPPER
 	RET
 
@@ -194,53 +392,53 @@ row:
 	VMOVDQU        64(SI), Y8
 	VMOVDQU        96(SI), Y9
 	VPSRLW         $0x07, Y6, Y10
-	VPAND          Y0, Y6, Y6
 	VPSRLW         $0x07, Y7, Y11
-	VPAND          Y0, Y7, Y7
 	VPSRLW         $0x07, Y8, Y12
-	VPAND          Y0, Y8, Y8
 	VPSRLW         $0x07, Y9, Y13
-	VPAND          Y0, Y9, Y9
 	VPACKUSWB      Y11, Y10, Y10
 	VPERMQ         $0xd8, Y10, Y10
 	VPACKUSWB      Y13, Y12, Y12
 	VPERMQ         $0xd8, Y12, Y12
+	VPAND          Y0, Y6, Y6
+	VPAND          Y0, Y7, Y7
+	VPAND          Y0, Y8, Y8
+	VPAND          Y0, Y9, Y9
 	VPACKUSWB      Y7, Y6, Y6
 	VPERMQ         $0xd8, Y6, Y6
 	VPACKUSWB      Y9, Y8, Y8
 	VPERMQ         $0xd8, Y8, Y8
+	VPSRLW         $0x03, Y6, Y7
+	VPAND          Y3, Y7, Y7
+	VPSRLW         $0x03, Y8, Y9
+	VPAND          Y3, Y9, Y9
 	VPADDB         Y2, Y10, Y10
 	VPADDB         Y2, Y12, Y12
-	VBROADCASTI128 (AX), Y7
-	VPSRLW         $0x03, Y6, Y9
-	VPAND          Y3, Y9, Y9
-	VPSHUFB        Y9, Y7, Y11
-	VPSRLW         $0x03, Y8, Y13
-	VPAND          Y3, Y13, Y13
-	VPSHUFB        Y13, Y7, Y14
+	VBROADCASTI128 (AX), Y11
+	VPSHUFB        Y7, Y11, Y13
+	VPSHUFB        Y9, Y11, Y14
 	LEAQ           16(AX), DI
 
 chunk:
 	// Each further chunk replaces the result, until the index's own has.
-	VBROADCASTI128 (DI), Y7
-	VPSHUFB        Y9, Y7, Y15
-	VPBLENDVB      Y10, Y15, Y11, Y11
+	VBROADCASTI128 (DI), Y11
+	VPSHUFB        Y7, Y11, Y15
+	VPBLENDVB      Y10, Y15, Y13, Y13
 	VPSUBB         Y1, Y10, Y10
-	VPSHUFB        Y13, Y7, Y7
-	VPBLENDVB      Y12, Y7, Y14, Y14
+	VPSHUFB        Y9, Y11, Y11
+	VPBLENDVB      Y12, Y11, Y14, Y14
 	VPSUBB         Y1, Y12, Y12
 	LEAQ           16(DI), DI
 	CMPQ           DI, CX
 	JNE            chunk
 	VPAND          Y3, Y6, Y6
 	VPSHUFB        Y6, Y4, Y6
-	VPAND          Y6, Y11, Y11
+	VPAND          Y6, Y13, Y13
 	VPAND          Y3, Y8, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VPAND          Y8, Y14, Y14
-	VPCMPEQB       Y5, Y11, Y11
+	VPCMPEQB       Y5, Y13, Y13
 	VPCMPEQB       Y5, Y14, Y14
-	VPMOVMSKB      Y11, DI
+	VPMOVMSKB      Y13, DI
 	VPMOVMSKB      Y14, R8
 	SHLQ           $0x20, R8
 	ORQ            R8, DI
@@ -296,6 +494,73 @@ next:
 	VZEROUPPER
 	RET
 
+// func scaleAVX512(rows []byte, steps []uint16, rejected []uint16) int
+// Requires: AVX, AVX512BW, AVX512F, BMI, POPCNT
+TEXT ·scaleAVX512(SB), NOSPLIT, $0-80
+	MOVQ         rows_base+0(FP), AX
+	MOVQ         rows_len+8(FP), CX
+	ADDQ         AX, CX
+	MOVQ         steps_base+24(FP), DX
+	MOVQ         rejected_base+48(FP), BX
+	XORQ         SI, SI
+	XORQ         DI, DI
+	MOVQ         $0x0000000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Z0
+	MOVQ         $0x0001000100010001, R8
+	VMOVQ        R8, X1
+	VPBROADCASTQ X1, Z1
+
+row:
+	VPBROADCASTW (DX), Z2
+	VPBROADCASTW 2(DX), Z3
+	VMOVDQU64    (AX), Z4
+	VMOVDQU64    64(AX), Z5
+	VPMULLW      Z2, Z4, Z6
+	VPMULHUW     Z2, Z4, Z4
+	VPADDW       Z0, Z4, Z4
+	VPMULLW      Z2, Z5, Z7
+	VPMULHUW     Z2, Z5, Z5
+	VPADDW       Z0, Z5, Z5
+	VMOVDQU64    Z4, (AX)
+	VMOVDQU64    Z5, 64(AX)
+	VPCMPUW      $0x01, Z3, Z6, K1
+	VPCMPUW      $0x01, Z3, Z7, K2
+	KUNPCKDQ     K1, K2, K1
+	KMOVQ        K1, R8
+	LEAQ         (BX)(SI*2), R9
+	POPCNTQ      R8, R10
+	ADDQ         R10, SI
+
+list:
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, (R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 2(R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 4(R9)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   DI, R10
+	MOVW   R10, 6(R9)
+	BLSRQ  R8, R8
+	LEAQ   8(R9), R9
+	JNZ    list
+	VPADDW Z1, Z0, Z0
+	ADDQ   $0x40, DI
+	ADDQ   $0x04, DX
+	LEAQ   128(AX), AX
+	CMPQ   AX, CX
+	JNE    row
+	MOVQ   SI, ret+72(FP)
+	VZEROUPPER
+	RET
+
 // func traceAVX512(rows []byte)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·traceAVX512(SB), NOSPLIT, $0-24
@@ -307,65 +572,143 @@ TEXT ·traceAVX512(SB), NOSPLIT, $0-24
 	VMOVQ        DX, X0
 	VPBROADCASTW X0, Z0
 	MOVQ         $0x0001000100010001, DX
-	VMOVQ        DX, X1
-	VPBROADCASTQ X1, Z1
-	SUBQ         $0x00000080, CX
-	VPSUBW       Z1, Z0, Z0
+	VMOVQ        DX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         CX, DX
+
+pair:
+	VPSUBW    Z2, Z0, Z1
+	VPSUBW    Z2, Z1, Z0
+	LEAQ      -128(DX), BX
+	SUBQ      $0x00000100, DX
+	VMOVDQU64 (DX), Z3
+	VMOVDQU64 64(DX), Z4
+	VMOVDQU64 (BX), Z5
+	VMOVDQU64 64(BX), Z6
+	VMOVDQU64 (BX), Z7
+	VPCMPEQW  Z3, Z7, K1
+	VMOVDQU16 Z0, K1, Z7
+	VMOVDQU64 Z7, (BX)
+	VMOVDQU64 64(BX), Z7
+	VPCMPEQW  Z4, Z7, K1
+	VMOVDQU16 Z0, K1, Z7
+	VMOVDQU64 Z7, 64(BX)
+	JMP       advance
 
 row:
-	VMOVDQU64 (CX), Z2
-	VMOVDQU64 64(CX), Z3
-	MOVQ      CX, DX
-	VMOVDQU64 Z0, Z4
+	VMOVDQU64 (BX), Z7
+	VPCMPEQW  Z5, Z7, K1
+	VMOVDQU16 Z1, K1, Z7
+	VPCMPEQW  Z3, Z7, K1
+	VMOVDQU16 Z0, K1, Z7
+	VMOVDQU64 Z7, (BX)
+	VMOVDQU64 64(BX), Z7
+	VPCMPEQW  Z6, Z7, K1
+	VMOVDQU16 Z1, K1, Z7
+	VPCMPEQW  Z4, Z7, K1
+	VMOVDQU16 Z0, K1, Z7
+	VMOVDQU64 Z7, 64(BX)
 
-step:
-	VPSUBW    Z1, Z4, Z4
-	VPCMPEQW  -128(DX), Z2, K1
-	VMOVDQU16 Z4, K1, Z2
-	VPCMPEQW  -64(DX), Z3, K1
-	VMOVDQU16 Z4, K1, Z3
-	LEAQ      -128(DX), DX
-	CMPQ      DX, AX
-	JNE       step
-	VMOVDQU64 Z2, (CX)
-	VMOVDQU64 Z3, 64(CX)
-	VPSUBW    Z1, Z0, Z0
-	LEAQ      -128(CX), CX
-	CMPQ      CX, AX
-	JNE       row
+advance:
+	LEAQ 128(BX), BX
+	CMPQ BX, CX
+	JNE  row
+	CMPQ DX, AX
+	JNE  pair
+	VZEROUPPER
+	RET
+
+// func traceNarrowAVX512(rows []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·traceNarrowAVX512(SB), NOSPLIT, $0-24
+	MOVQ      rows_base+0(FP), AX
+	MOVQ      rows_len+8(FP), CX
+	ADDQ      AX, CX
+	MOVQ      $0x0705030106040200, DX
+	VMOVQ     DX, X0
+	VPMOVZXBQ X0, Z0
+	MOVQ      AX, DX
+	MOVQ      AX, BX
+
+narrow:
+	VMOVDQU64    (DX), Z1
+	VMOVDQU64    64(DX), Z2
+	VPACKUSWB    Z2, Z1, Z1
+	VPERMQ       Z1, Z0, Z1
+	VMOVDQU64    Z1, (BX)
+	ADDQ         $0x40, BX
+	LEAQ         128(DX), DX
+	CMPQ         DX, CX
+	JNE          narrow
+	MOVQ         rows_len+8(FP), CX
+	SHRQ         $0x07, CX
+	VMOVQ        CX, X0
+	VPBROADCASTB X0, Z0
+	MOVQ         $0x0101010101010101, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         BX, CX
+
+pair:
+	VPSUBB    Z2, Z0, Z1
+	VPSUBB    Z2, Z1, Z0
+	LEAQ      -64(CX), DX
+	SUBQ      $0x00000080, CX
+	VMOVDQU64 (CX), Z3
+	VMOVDQU64 (DX), Z4
+	VMOVDQU64 (DX), Z5
+	VPCMPEQB  Z3, Z5, K1
+	VMOVDQU8  Z0, K1, Z5
+	VMOVDQU64 Z5, (DX)
+	JMP       advance
+
+row:
+	VMOVDQU64 (DX), Z5
+	VPCMPEQB  Z4, Z5, K1
+	VMOVDQU8  Z1, K1, Z5
+	VPCMPEQB  Z3, Z5, K1
+	VMOVDQU8  Z0, K1, Z5
+	VMOVDQU64 Z5, (DX)
+
+advance:
+	LEAQ 64(DX), DX
+	CMPQ DX, BX
+	JNE  row
+	CMPQ CX, AX
+	JNE  pair
 	VZEROUPPER
 	RET
 
 // func gather8AVX512(weights []uint64, rows []byte, table []byte)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, AVX512VBMI
 TEXT ·gather8AVX512(SB), NOSPLIT, $0-72
-	MOVQ            table_base+48(FP), AX
-	VBROADCASTI32X4 (AX), Z0
-	VBROADCASTI32X4 16(AX), Z1
-	MOVQ            weights_base+0(FP), AX
-	MOVQ            weights_len+8(FP), CX
-	MOVQ            rows_base+24(FP), DX
-	MOVQ            $0x0f0f0f0f0f0f0f0f, BX
-	VMOVQ           BX, X2
-	VPBROADCASTQ    X2, Z2
-	MOVQ            $0x8040201008040201, BX
-	VMOVQ           BX, X3
-	VPBROADCASTQ    X3, Z3
-	MOVQ            $0x0000000000000000, BX
-	VMOVQ           BX, X4
-	VPBROADCASTQ    X4, Z4
+	MOVQ         table_base+48(FP), AX
+	VMOVDQU64    (AX), Z0
+	MOVQ         weights_base+0(FP), AX
+	MOVQ         weights_len+8(FP), CX
+	MOVQ         rows_base+24(FP), DX
+	MOVQ         $0x0f0f0f0f0f0f0f0f, BX
+	VMOVQ        BX, X1
+	VPBROADCASTQ X1, Z1
+	MOVQ         $0x8040201008040201, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Z3
+	MOVQ         $0x1f1f1f1f1f1f1f1f, BX
+	VMOVQ        BX, X4
+	VPBROADCASTQ X4, Z4
 
 row:
 	VMOVDQU64 (DX), Z5
 	VPSRLW    $0x03, Z5, Z6
-	VPANDQ    Z2, Z6, Z6
-	VPSHUFB   Z6, Z0, Z7
-	VPMOVB2M  Z5, K1
-	VPSHUFB   Z6, Z1, K1, Z7
-	VPANDQ    Z2, Z5, Z5
-	VPSHUFB   Z5, Z3, Z5
-	VPANDQ    Z5, Z7, Z7
-	VPCMPEQB  Z4, Z7, K1
+	VPANDQ    Z4, Z6, Z6
+	VPERMB    Z0, Z6, Z6
+	VPANDQ    Z1, Z5, Z5
+	VPSHUFB   Z5, Z2, Z5
+	VPANDQ    Z5, Z6, Z6
+	VPCMPEQB  Z3, Z6, K1
 	KMOVQ     K1, BX
 	NOTQ      BX
 	MOVQ      BX, (AX)
@@ -377,7 +720,7 @@ row:
 	RET
 
 // func gather16AVX512(weights []uint64, rows []byte, table []byte)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, AVX512VBMI
 TEXT ·gather16AVX512(SB), NOSPLIT, $0-72
 	MOVQ         table_base+48(FP), AX
 	MOVQ         table_len+56(FP), CX
@@ -406,211 +749,52 @@ TEXT ·gather16AVX512(SB), NOSPLIT, $0-72
 	MOVQ         $0x0000000000000000, DI
 	VMOVQ        DI, X6
 	VPBROADCASTQ X6, Z6
+	MOVQ         $0x1f1f1f1f1f1f1f1f, DI
+	VMOVQ        DI, X7
+	VPBROADCASTQ X7, Z7
 
 row:
-	VMOVDQU64       (SI), Z7
-	VMOVDQU64       64(SI), Z8
-	VPSRLW          $0x07, Z7, Z9
-	VPANDQ          Z0, Z7, Z7
-	VPSRLW          $0x07, Z8, Z10
-	VPANDQ          Z0, Z8, Z8
-	VPACKUSWB       Z10, Z9, Z9
-	VPERMQ          Z9, Z1, Z9
-	VPACKUSWB       Z8, Z7, Z7
-	VPERMQ          Z7, Z1, Z7
-	VPADDB          Z3, Z9, Z9
-	VBROADCASTI32X4 (AX), Z8
-	VPSRLW          $0x03, Z7, Z10
-	VPANDQ          Z4, Z10, Z10
-	VPSHUFB         Z10, Z8, Z11
-	LEAQ            16(AX), DI
+	VMOVDQU64 (SI), Z7
+	VMOVDQU64 64(SI), Z8
+	VPSRLW    $0x09, Z7, Z9
+	VPSRLW    $0x09, Z8, Z10
+	VPACKUSWB Z10, Z9, Z9
+	VPERMQ    Z9, Z1, Z9
+	VPANDQ    Z0, Z7, Z10
+	VPANDQ    Z0, Z8, Z11
+	VPACKUSWB Z11, Z10, Z10
+	VPERMQ    Z10, Z1, Z10
+	VPSRLW    $0x03, Z7, Z7
+	VPANDQ    Z0, Z7, Z7
+	VPSRLW    $0x03, Z8, Z8
+	VPANDQ    Z0, Z8, Z8
+	VPACKUSWB Z8, Z7, Z7
+	VPERMQ    Z7, Z1, Z7
+	VPADDB    Z3, Z9, Z9
+	VMOVDQU64 (AX), Z8
+	VPERMB    Z8, Z7, Z11
+	LEAQ      64(AX), DI
 
 chunk:
 	// Each further chunk replaces the result, until the index's own has.
-	VBROADCASTI32X4 (DI), Z8
-	VPMOVB2M        Z9, K1
-	VPSHUFB         Z10, Z8, K1, Z11
-	VPSUBB          Z2, Z9, Z9
-	LEAQ            16(DI), DI
-	CMPQ            DI, CX
-	JNE             chunk
-	VPANDQ          Z4, Z7, Z7
-	VPSHUFB         Z7, Z5, Z7
-	VPANDQ          Z7, Z11, Z11
-	VPCMPEQB        Z6, Z11, K1
-	KMOVQ           K1, DI
-	NOTQ            DI
-	MOVQ            DI, (DX)
-	ADDQ            $0x08, DX
-	ADDQ            $0x00000080, SI
-	DECQ            BX
-	JNZ             row
-	VZEROUPPER
-	RET
-
-// func scaleAVX2(rows []byte, steps []uint16, rejected []uint16) int
-// Requires: AVX, AVX2, BMI, POPCNT
-TEXT ·scaleAVX2(SB), NOSPLIT, $0-80
-	MOVQ         rows_base+0(FP), AX
-	MOVQ         rows_len+8(FP), CX
-	ADDQ         AX, CX
-	MOVQ         steps_base+24(FP), DX
-	MOVQ         rejected_base+48(FP), BX
-	XORQ         SI, SI
-	XORQ         DI, DI
-	MOVQ         $0x0000000000000000, R8
-	VMOVQ        R8, X0
-	VPBROADCASTQ X0, Y0
-	MOVQ         $0x0001000100010001, R8
-	VMOVQ        R8, X1
-	VPBROADCASTQ X1, Y1
-
-row:
-	VPBROADCASTW (DX), Y2
-	VPBROADCASTW 2(DX), Y3
-	VMOVDQU      (AX), Y4
-	VMOVDQU      32(AX), Y5
-	VMOVDQU      64(AX), Y6
-	VMOVDQU      96(AX), Y7
-	VPMULLW      Y2, Y4, Y8
-	VPMAXUW      Y3, Y8, Y9
-	VPCMPEQW     Y9, Y8, Y8
-	VPMULHUW     Y2, Y4, Y4
-	VPADDW       Y0, Y4, Y4
-	VPMULLW      Y2, Y5, Y9
-	VPMAXUW      Y3, Y9, Y10
-	VPCMPEQW     Y10, Y9, Y9
-	VPMULHUW     Y2, Y5, Y5
-	VPADDW       Y0, Y5, Y5
-	VPMULLW      Y2, Y6, Y10
-	VPMAXUW      Y3, Y10, Y11
-	VPCMPEQW     Y11, Y10, Y10
-	VPMULHUW     Y2, Y6, Y6
-	VPADDW       Y0, Y6, Y6
-	VPMULLW      Y2, Y7, Y11
-	VPMAXUW      Y3, Y11, Y3
-	VPCMPEQW     Y3, Y11, Y11
-	VPMULHUW     Y2, Y7, Y7
-	VPADDW       Y0, Y7, Y7
-	VMOVDQU      Y4, (AX)
-	VMOVDQU      Y5, 32(AX)
-	VMOVDQU      Y6, 64(AX)
-	VMOVDQU      Y7, 96(AX)
-	VPACKSSWB    Y9, Y8, Y8
-	VPERMQ       $0xd8, Y8, Y8
-	VPACKSSWB    Y11, Y10, Y10
-	VPERMQ       $0xd8, Y10, Y10
-	VPMOVMSKB    Y8, R8
-	VPMOVMSKB    Y10, R9
-	SHLQ         $0x20, R9
-	ORQ          R9, R8
-	NOTQ         R8
-	LEAQ         (BX)(SI*2), R9
-	POPCNTQ      R8, R10
-	ADDQ         R10, SI
-
-list:
-	TZCNTQ R8, R10
-	ADDQ   DI, R10
-	MOVW   R10, (R9)
-	BLSRQ  R8, R8
-	TZCNTQ R8, R10
-	ADDQ   DI, R10
-	MOVW   R10, 2(R9)
-	BLSRQ  R8, R8
-	TZCNTQ R8, R10
-	ADDQ   DI, R10
-	MOVW   R10, 4(R9)
-	BLSRQ  R8, R8
-	TZCNTQ R8, R10
-	ADDQ   DI, R10
-	MOVW   R10, 6(R9)
-	BLSRQ  R8, R8
-	LEAQ   8(R9), R9
-	JNZ    list
-	VPADDW Y1, Y0, Y0
-	ADDQ   $0x40, DI
-	ADDQ   $0x04, DX
-	LEAQ   128(AX), AX
-	CMPQ   AX, CX
-	JNE    row
-	MOVQ   SI, ret+72(FP)
-	VZEROUPPER
-	RET
-
-// func traceNarrowAVX2(rows []byte)
-// Requires: AVX, AVX2
-TEXT ·traceNarrowAVX2(SB), NOSPLIT, $0-24
-	MOVQ rows_base+0(FP), AX
-	MOVQ rows_len+8(FP), CX
-	ADDQ AX, CX
-	MOVQ AX, DX
-	MOVQ AX, BX
-
-narrow:
-	VMOVDQU      (DX), Y0
-	VMOVDQU      32(DX), Y1
-	VMOVDQU      64(DX), Y2
-	VMOVDQU      96(DX), Y3
-	VPACKUSWB    Y1, Y0, Y0
-	VPERMQ       $0xd8, Y0, Y0
-	VPACKUSWB    Y3, Y2, Y2
-	VPERMQ       $0xd8, Y2, Y2
-	VMOVDQU      Y0, (BX)
-	VMOVDQU      Y2, 32(BX)
-	ADDQ         $0x40, BX
-	LEAQ         128(DX), DX
-	CMPQ         DX, CX
-	JNE          narrow
-	MOVQ         rows_len+8(FP), CX
-	SHRQ         $0x07, CX
-	VMOVQ        CX, X0
-	VPBROADCASTB X0, Y0
-	MOVQ         $0x0101010101010101, CX
-	VMOVQ        CX, X1
-	VPBROADCASTQ X1, Y1
-
-pair:
-	LEAQ      -64(BX), CX
-	SUBQ      $0x00000080, BX
-	VPSUBB    Y1, Y0, Y0
-	VPSUBB    Y1, Y0, Y0
-	VMOVDQU   (BX), Y2
-	VMOVDQU   32(BX), Y3
-	VMOVDQU   (CX), Y4
-	VMOVDQU   32(CX), Y5
-	VPCMPEQB  Y2, Y4, Y6
-	VPBLENDVB Y6, Y0, Y4, Y4
-	VPCMPEQB  Y3, Y5, Y6
-	VPBLENDVB Y6, Y0, Y5, Y5
-	MOVQ      BX, DX
-	VMOVDQU   Y0, Y6
-	CMPQ      DX, AX
-	JEQ       traced
-
-step:
-	SUBQ      $0x40, DX
-	VPSUBB    Y1, Y6, Y6
-	VMOVDQU   (DX), Y7
-	VMOVDQU   32(DX), Y8
-	VPCMPEQB  Y7, Y2, Y9
-	VPBLENDVB Y9, Y6, Y2, Y2
-	VPCMPEQB  Y8, Y3, Y9
-	VPBLENDVB Y9, Y6, Y3, Y3
-	VPCMPEQB  Y7, Y4, Y7
-	VPBLENDVB Y7, Y6, Y4, Y4
-	VPCMPEQB  Y8, Y5, Y7
-	VPBLENDVB Y7, Y6, Y5, Y5
-	CMPQ      DX, AX
-	JNE       step
-
-traced:
-	VMOVDQU Y2, (BX)
-	VMOVDQU Y3, 32(BX)
-	VMOVDQU Y4, (CX)
-	VMOVDQU Y5, 32(CX)
-	CMPQ    BX, AX
-	JNE     pair
+	VMOVDQU64 (DI), Z8
+	VPMOVB2M  Z9, K1
+	VPERMB    Z8, Z7, K1, Z11
+	VPSUBB    Z2, Z9, Z9
+	LEAQ      64(DI), DI
+	CMPQ      DI, CX
+	JNE       chunk
+	VPANDQ    Z4, Z10, Z10
+	VPSHUFB   Z10, Z5, Z10
+	VPANDQ    Z10, Z11, Z11
+	VPCMPEQB  Z6, Z11, K1
+	KMOVQ     K1, DI
+	NOTQ      DI
+	MOVQ      DI, (DX)
+	ADDQ      $0x08, DX
+	ADDQ      $0x00000080, SI
+	DECQ      BX
+	JNZ       row
 	VZEROUPPER
 	RET
 

@@ -8,7 +8,13 @@ package ppm
 func sieveAVX2(rows []byte, size int) uint64
 
 //go:noescape
+func scaleAVX2(rows []byte, steps []uint16, rejected []uint16) int
+
+//go:noescape
 func traceAVX2(rows []byte)
+
+//go:noescape
+func traceNarrowAVX2(rows []byte)
 
 //go:noescape
 func gather8AVX2(weights []uint64, rows []byte, table []byte)
@@ -20,18 +26,18 @@ func gather16AVX2(weights []uint64, rows []byte, table []byte)
 func sieveAVX512(rows []byte, size int) uint64
 
 //go:noescape
+func scaleAVX512(rows []byte, steps []uint16, rejected []uint16) int
+
+//go:noescape
 func traceAVX512(rows []byte)
+
+//go:noescape
+func traceNarrowAVX512(rows []byte)
 
 //go:noescape
 func gather8AVX512(weights []uint64, rows []byte, table []byte)
 
 //go:noescape
 func gather16AVX512(weights []uint64, rows []byte, table []byte)
-
-//go:noescape
-func scaleAVX2(rows []byte, steps []uint16, rejected []uint16) int
-
-//go:noescape
-func traceNarrowAVX2(rows []byte)
 
 func extractBMI2(x uint64, mask uint64) uint64

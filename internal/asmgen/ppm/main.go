@@ -23,13 +23,12 @@ func main() {
 	ConstraintExpr("!purego")
 	for _, s := range []set{avx2, avx512} {
 		s.sieve()
+		s.scale()
 		s.trace()
+		s.traceNarrow()
 		s.gather8()
 		s.gather16()
 	}
-	// These serve both sets.
-	avx2.scale()
-	avx2.traceNarrow()
 	extract()
 	Generate()
 }

@@ -10,25 +10,29 @@ type vec = reg.VecVirtual
 
 // A set holds what differs between AVX2 and AVX-512.
 type set struct {
-	name  string
-	bytes int // in a vector
-	vec   func() vec
+	name       string
+	bytes      int // in a vector
+	chunkBytes int // of a table, in which shuffle looks up bytes
+	vec        func() vec
 
-	move, broadcastChunk func(src, dst Op)
-	and, xor             func(a, b, dst Op)
+	move, loadChunk func(src, dst Op)
+	and, xor        func(a, b, dst Op)
+	shuffle         func(at, table Op, dst ...Op) // with AVX-512, a mask may precede dst
 }
 
 var (
 	avx2 = set{
-		name: "AVX2", bytes: 32, vec: YMM,
-		move: VMOVDQU, broadcastChunk: VBROADCASTI128, and: VPAND, xor: VPXOR,
+		name: "AVX2", bytes: 32, chunkBytes: 16, vec: YMM,
+		move: VMOVDQU, loadChunk: VBROADCASTI128, and: VPAND, xor: VPXOR,
+		shuffle: func(at, table Op, dst ...Op) { VPSHUFB(at, table, dst[0]) },
 	}
 	avx512 = set{
-		name: "AVX512", bytes: 64, vec: ZMM,
-		move:           func(src, dst Op) { VMOVDQU64(src, dst) },
-		broadcastChunk: func(src, dst Op) { VBROADCASTI32X4(src, dst) },
-		and:            func(a, b, dst Op) { VPANDQ(a, b, dst) },
-		xor:            func(a, b, dst Op) { VPXORQ(a, b, dst) },
+		name: "AVX512", bytes: 64, chunkBytes: 64,
+		shuffle: func(at, table Op, dst ...Op) { VPERMB(append([]Op{table, at}, dst...)...) }, vec: ZMM,
+		move:      func(src, dst Op) { VMOVDQU64(src, dst) },
+		loadChunk: func(src, dst Op) { VMOVDQU64(src, dst) },
+		and:       func(a, b, dst Op) { VPANDQ(a, b, dst) },
+		xor:       func(a, b, dst Op) { VPXORQ(a, b, dst) },
 	}
 )
 
@@ -102,25 +106,50 @@ func (s set) shuffleWhere(where, at, table, dst vec) {
 	if s.hasMasks() {
 		k := K()
 		VPMOVB2M(where, k)
-		VPSHUFB(at, table, k, dst)
+		s.shuffle(at, table, k, dst)
 		return
 	}
 	found := s.vec()
-	VPSHUFB(at, table, found)
+	s.shuffle(at, table, found)
 	VPBLENDVB(where, found, dst, dst)
 }
 
-// moveWhereEqual sets dst to src in the words where dst equals other.
-func (s set) moveWhereEqual(other Mem, src, dst vec) {
+// moveWhereEqual sets dst to src in the entries, of width bytes, where dst equals other.
+func (s set) moveWhereEqual(width int, other, src, dst vec) {
+	compare, move := VPCMPEQB, VMOVDQU8
+	if width == 2 {
+		compare, move = VPCMPEQW, VMOVDQU16
+	}
 	if s.hasMasks() {
 		k := K()
-		VPCMPEQW(other, dst, k)
-		VMOVDQU16(src, k, dst)
+		compare(other, dst, k)
+		move(src, k, dst)
 		return
 	}
 	equal := s.vec()
-	VPCMPEQW(other, dst, equal)
+	compare(other, dst, equal)
 	VPBLENDVB(equal, src, dst, dst)
+}
+
+// below returns a word with a bit set for each of a row's words that is below limit.
+func (s set) below(words []vec, limit vec) reg.Register {
+	if s.hasMasks() {
+		const less = U8(1)
+		word, low, high := GP64(), K(), K()
+		VPCMPUW(less, limit, words[0], low)
+		VPCMPUW(less, limit, words[1], high)
+		KUNPCKDQ(low, high, low)
+		KMOVQ(low, word)
+		return word
+	}
+	for _, v := range words {
+		larger := s.vec()
+		VPMAXUW(limit, v, larger)
+		VPCMPEQW(larger, v, v)
+	}
+	word := s.signs(s.narrow(VPACKSSWB, words, s.narrowOrder()))
+	NOTQ(word)
+	return word
 }
 
 // zeros returns a word with a bit set for each of a row's bytes that is zero.

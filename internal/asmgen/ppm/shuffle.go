@@ -3,6 +3,7 @@ package main
 import (
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
 )
 
 // listAhead is how many rejected draws of a row are listed without a branch,
@@ -23,19 +24,16 @@ func (s set) scale() {
 	VPBROADCASTW(Mem{Base: step}, n)
 	VPBROADCASTW(Mem{Base: step, Disp: 2}, least)
 	draws := s.loadRow(row, 2)
-	var accepted []vec
+	var remainders []vec
 	for _, v := range draws {
-		low, larger := s.vec(), s.vec()
+		low := s.vec()
 		VPMULLW(n, v, low)
-		VPMAXUW(least, low, larger)
-		VPCMPEQW(larger, low, low)
-		accepted = append(accepted, low)
+		remainders = append(remainders, low)
 		VPMULHUW(n, v, v)
 		VPADDW(slot, v, v)
 	}
 	s.storeRow(draws, row)
-	rejected := s.signs(s.narrow(VPACKSSWB, accepted, s.narrowOrder()))
-	NOTQ(rejected)
+	rejected := s.below(remainders, least)
 	next, found := GP64(), GP64()
 	LEAQ(Mem{Base: list, Index: count, Scale: 2}, next)
 	POPCNTQ(rejected, found)
@@ -61,90 +59,67 @@ func (s set) scale() {
 	RET()
 }
 
-// trace needs no deck. It follows a step's target back through the earlier
-// steps: where step k had the same target, the index came from place k. The
-// rows are done from the last, since each needs the targets of those before it.
+// trace is followBack for indices of two bytes.
 func (s set) trace() {
 	s.text("trace", "func(rows []byte)")
-	first, row := bounds("rows")
-	slots := Load(Param("rows").Len(), GP64())
-	SHRQ(U8(7), slots)
-	slot, one := s.broadcast(VPBROADCASTW, slots), s.constant(ones16)
-	SUBQ(U32(2*rounds), row)
-	VPSUBW(one, slot, slot)
-
-	Label("row")
-	places := s.loadRow(row, 2)
-	earlier, k := GP64(), s.vec()
-	MOVQ(row, earlier)
-	s.move(slot, k)
-
-	Label("step")
-	VPSUBW(one, k, k)
-	for i, place := range places {
-		s.moveWhereEqual(s.at(earlier, i).Offset(-2*rounds), k, place)
-	}
-	loop("step", earlier, -2*rounds, first)
-
-	s.storeRow(places, row)
-	VPSUBW(one, slot, slot)
-	loop("row", row, -2*rounds, first)
-	VZEROUPPER()
-	RET()
+	first, end := bounds("rows")
+	s.followBack(first, end, 2)
 }
 
-// traceNarrow packs the targets into bytes, and then works as trace does. It
-// takes two rows at a time, so that a step does not wait for the one before.
+// traceNarrow packs the targets into bytes first, which halves the work.
 func (s set) traceNarrow() {
 	s.text("traceNarrow", "func(rows []byte)")
 	first, end := bounds("rows")
-	wide, row := GP64(), GP64()
+	wide, row, order := GP64(), GP64(), s.narrowOrder()
 	MOVQ(first, wide)
 	MOVQ(first, row)
 
 	Label("narrow")
-	s.storeRow(s.narrow(VPACKUSWB, s.loadRow(wide, 2), s.narrowOrder()), row)
+	s.storeRow(s.narrow(VPACKUSWB, s.loadRow(wide, 2), order), row)
 	ADDQ(U8(rounds), row)
 	loop("narrow", wide, 2*rounds, end)
+	s.followBack(first, row, 1)
+}
 
-	slots := Load(Param("rows").Len(), GP64())
-	SHRQ(U8(7), slots)
-	slot, one := s.broadcast(VPBROADCASTB, slots), s.constant(ones8)
-	followBack := func(places, targets []vec, k vec) {
-		for i, place := range places {
-			equal := s.vec()
-			VPCMPEQB(targets[i], place, equal)
-			VPBLENDVB(equal, k, place, place)
-		}
+// followBack shuffles without a deck, in rows whose entries have width bytes. It
+// follows each step's target back through the earlier steps: where step k had the
+// same target, the index came from place k. It undoes steps k+1 and k in all later
+// rows at once, from the last pair to the first, so no row waits for another.
+func (s set) followBack(first, end reg.Register, width int) {
+	rowBytes, broadcast, subtract, ones := width*rounds, VPBROADCASTB, VPSUBB, uint64(ones8)
+	if width == 2 {
+		broadcast, subtract, ones = VPBROADCASTW, VPSUBW, ones16
 	}
+	slots, pair, row := Load(Param("rows").Len(), GP64()), GP64(), GP64()
+	SHRQ(U8(7), slots)
+	k, next, one := s.broadcast(broadcast, slots), s.vec(), s.constant(ones)
+	MOVQ(end, pair)
 
 	Label("pair")
-	secondRow := GP64()
-	LEAQ(Mem{Base: row, Disp: -rounds}, secondRow)
-	SUBQ(U32(2*rounds), row)
-	VPSUBB(one, slot, slot)
-	VPSUBB(one, slot, slot)
-	places, secondPlaces := s.loadRow(row, 1), s.loadRow(secondRow, 1)
-	followBack(secondPlaces, places, slot)
-	earlier, k := GP64(), s.vec()
-	MOVQ(row, earlier)
-	s.move(slot, k)
-	CMPQ(earlier, first)
-	JEQ(LabelRef("traced"))
+	subtract(one, k, next)
+	subtract(one, next, k)
+	LEAQ(Mem{Base: pair, Disp: -rowBytes}, row)
+	SUBQ(U32(2*rowBytes), pair)
+	targets, nextTargets := s.loadRow(pair, width), s.loadRow(row, width)
+	undo := func(both bool) {
+		for i := range targets {
+			place := s.vec()
+			s.move(s.at(row, i), place)
+			if both {
+				s.moveWhereEqual(width, nextTargets[i], next, place)
+			}
+			s.moveWhereEqual(width, targets[i], k, place)
+			s.move(place, s.at(row, i))
+		}
+	}
+	undo(false) // the row of step k+1 comes after step k alone
+	JMP(LabelRef("advance"))
 
-	Label("step")
-	SUBQ(U8(rounds), earlier)
-	VPSUBB(one, k, k)
-	targets := s.loadRow(earlier, 1)
-	followBack(places, targets, k)
-	followBack(secondPlaces, targets, k)
-	CMPQ(earlier, first)
-	JNE(LabelRef("step"))
-
-	Label("traced")
-	s.storeRow(places, row)
-	s.storeRow(secondPlaces, secondRow)
-	CMPQ(row, first)
+	Label("row")
+	undo(true)
+	Label("advance")
+	loop("row", row, rowBytes, end)
+	CMPQ(pair, first)
 	JNE(LabelRef("pair"))
 	VZEROUPPER()
 	RET()
