@@ -11,14 +11,14 @@ import (
 
 var (
 	defaultVVTPM = tpm.Params{K: 3, N: 128, L: 10, Lanes: 3, Batch: 512, Rule: tpm.Walk}
-	wideVVTPM    = tpm.Params{K: 3, N: 512, L: 7, Lanes: 10, Batch: 192, Rule: tpm.Walk}
+	wideVVTPM    = tpm.Params{K: 3, N: 256, L: 7, Lanes: 20, Batch: 192, Rule: tpm.Walk}
 )
 
 // DefaultVVTPM returns vvtpm:k=3,n=128,l=10,lanes=3,batch=512,rule=walk.
 func DefaultVVTPM() KeyAgreement { return newValidVVTPM(defaultVVTPM) }
 
-// WideVVTPM returns vvtpm:k=3,n=512,l=7,lanes=10,batch=192,rule=walk, which
-// [Parse] knows as "vvtpm-wide". It takes five times as long as [DefaultVVTPM],
+// WideVVTPM returns vvtpm:k=3,n=256,l=7,lanes=20,batch=192,rule=walk, which
+// [Parse] knows as "vvtpm-wide". It takes six times as long as [DefaultVVTPM],
 // and the attacks of package kx/attack break it less often. They still do break
 // it, so it is not secure: docs/papers.md has the figures.
 func WideVVTPM() KeyAgreement { return newValidVVTPM(wideVVTPM) }

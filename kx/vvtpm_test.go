@@ -62,24 +62,27 @@ func TestVVTPMParameters(t *testing.T) {
 
 func TestWideVVTPM(t *testing.T) {
 	wide := kx.WideVVTPM()
-	assert.Equal(t, "vvtpm:k=3,n=512,l=7,lanes=10,batch=192,rule=walk", wide.Name())
-	assert.Equal(t, kx.Limits{Messages: 517, MessageBytes: 497}, kx.LimitsOf(wide))
+	assert.Equal(t, "vvtpm:k=3,n=256,l=7,lanes=20,batch=192,rule=walk", wide.Name())
+	assert.Equal(t, kx.Limits{Messages: 517, MessageBytes: 977}, kx.LimitsOf(wide))
 	for name, want := range map[string]kx.KeyAgreement{
-		"vvtpm-wide": wide, " VVTPM-Wide: ": wide, "vvtpm-wide:lanes=1": mustVVTPM(t, tpm.Params{N: 512, L: 7, Lanes: 1, Batch: 192}),
+		"vvtpm-wide": wide, " VVTPM-Wide: ": wide, "vvtpm-wide:lanes=1": mustVVTPM(t, tpm.Params{N: 256, L: 7, Lanes: 1, Batch: 192}),
 	} {
 		got, err := kx.Parse(name)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
 
-	const runs = 20
+	if testing.Short() {
+		return
+	}
+	const runs = 100 // for a standard error of 0.6
 	messages := 0
 	for i := range runs {
 		r, err := kxtest.Agree(wide, [32]byte{byte(i)}, vvtpmRand(i))
 		require.NoError(t, err)
 		messages += r.Messages
 	}
-	assert.Less(t, messages, 40*runs)
+	assert.InDelta(t, 39.3, float64(messages)/runs, 2, "mean messages")
 }
 
 func TestVVTPMAtItsLimits(t *testing.T) {

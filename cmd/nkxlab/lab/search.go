@@ -19,7 +19,7 @@ import (
 )
 
 // searchSpace is what search tries by default. It surrounds vvtpm-wide.
-const searchSpace = "vvtpm:n=256,512,l=6..8,batch=144,192,256,rule=walk,hebb,lanes=4..28"
+const searchSpace = "vvtpm:n=192,256,384,512,l=6..8,batch=160,192,224,256,lanes=6..36:2"
 
 const (
 	// A few runs find about how many lanes fit the budget, and more decide.
@@ -55,7 +55,7 @@ Of agreements that differ only in their lanes, it takes the widest whose mean
 messages and processor time fit. It attacks those, keeps the best third, attacks
 them three times as often, and so on. The winner comes first. It was chosen on
 these very runs, so measure it afresh with "attack" and another --seed.`,
-		Example: "  nkxlab search --messages 40 --time 10ms --resume search.jsonl",
+		Example: "  nkxlab search --messages 40 --time 10ms -m 300 --tune " + wideTuning + " --resume search.jsonl",
 		Args:    cobra.NoArgs,
 		RunE:    func(c *cobra.Command, _ []string) error { return l.search(c.Context(), s) },
 	}
