@@ -81,7 +81,7 @@ func (d *Dialer) dial(ctx context.Context, network, addr string) (*Conn, error) 
 	// up the new goroutine only after 75 µs; it takes up this one in 12 µs if it yields.
 	prepared := make(chan struct{})
 	go func() {
-		growStack()
+		reserveStack[handshakeStack](0)
 		m.Prepare()
 		close(prepared)
 	}()

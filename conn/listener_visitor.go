@@ -70,7 +70,7 @@ func (v *visitor) handshake(cfg *Config) (*Conn, error) {
 		v.ahead = &readAhead{Conn: v.raw}
 		transport = v.ahead
 	}
-	growStack() // only now, so that a silent socket keeps a small one
+	reserveStack[handshakeStack](0) // only now, so that a silent socket keeps a small one
 	m, err := handshake.New(Server, cfg, handshake.Env{Admit: v.admit, Waiting: v.waiting})
 	if err != nil {
 		v.raw.Close()

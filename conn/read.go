@@ -11,6 +11,7 @@ import (
 // ended a whole stream, with Close, Shutdown or CloseWrite. If the stream stops
 // in any other way, the error matches [io.ErrUnexpectedEOF] or [ErrRecord].
 func (c *Conn) Read(p []byte) (n int, err error) {
+	reserveStack[readStack](0)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(p) == 0 && !c.closed {
