@@ -60,6 +60,7 @@ type lobby struct {
 	groups     map[authseed.KeyID]*keyGroup
 	queue      groupQueue
 	holders    int    // groups with at least one place
+	dead       int    // the sum of keyGroup.dead
 	requests   uint64 // for a place, so far
 	pending    map[kdf.Hash]struct{}
 	abandoned  helloMemory
@@ -176,7 +177,7 @@ func (l *lobby) finish(v *visitor) {
 	defer l.mu.Unlock()
 	if v.stage == placed {
 		l.move(v, ready, nil)
-		v.group.heard, v.group.dead = l.clock.now(), 0
+		l.hear(v.group, l.clock.now())
 		l.awaitSpareDescriptor()
 	}
 }

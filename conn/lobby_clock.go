@@ -56,7 +56,7 @@ func (v *visitor) waiting(forPeer bool) {
 		l.move(v, stranger, &l.strangers)
 		l.signal() // strangers have a larger share
 	case v.stage == placed && v.frames > 1: // a frame after the hello was genuine
-		v.group.heard, v.group.dead = now, 0
+		l.hear(v.group, now)
 	}
 }
 

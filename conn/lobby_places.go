@@ -30,7 +30,7 @@ type keyGroup struct {
 	waiting line
 	heard   time.Time // when one of its clients last answered
 	dead    int       // handshakes evicted for their own silence since then
-	trusted time.Time // when nextToGo last found too few dead to doubt the rest
+	trial   time.Time // since when its newer clients have had the chance to answer, if so many are dead that they must
 	index   int       // in lobby.queue, while waiting is not empty
 }
 
@@ -67,6 +67,12 @@ func (l *lobby) request(v *visitor, key authseed.KeyID, hello kdf.Hash) (turn <-
 		v.turn = make(chan struct{})
 	}
 	return v.turn, nil
+}
+
+// hear notes that a client of g has answered. It needs l.mu.
+func (l *lobby) hear(g *keyGroup, now time.Time) {
+	l.dead -= g.dead
+	g.heard, g.dead, g.trial = now, 0, time.Time{}
 }
 
 // taken returns the number of places in use. It needs l.mu.
@@ -130,6 +136,7 @@ func (l *lobby) withdraw(v *visitor, to stage) {
 		l.requeue(g)
 	}
 	if g.places == 0 && g.waiting.len == 0 {
+		l.dead -= g.dead
 		delete(l.groups, g.id)
 	}
 	l.grant()
