@@ -106,7 +106,7 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, c.wake)()
-	for !c.released && !c.in.peerClosed() && ctx.Err() == nil {
+	for !c.released && !c.in.hasReceipt && ctx.Err() == nil {
 		c.changed.Wait()
 	}
 	// The result is known now, but the peer may be waiting for our receipt. That wait

@@ -96,7 +96,7 @@ func (h *heartbeats) judge(late bool) time.Duration {
 		writing := c.out.holder == program || c.out.waiting > 0
 		waiting = waiting || h.watchers > 0 || c.in.ending != flowing && writing
 	}
-	if !waiting || c.in.hasReceipt {
+	if !waiting || c.in.peerClosed() {
 		h.resting = true
 		return h.peer
 	}

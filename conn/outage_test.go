@@ -116,3 +116,35 @@ func TestShutdownEndsThoughThePeerVanishesAfterItsReceipt(t *testing.T) {
 		assert.Less(t, time.Since(begin), time.Minute)
 	})
 }
+
+// The receipt and the End are two records, and a path can die between them.
+func TestSilenceIsNoticedBetweenTheReceiptAndTheEnd(t *testing.T) {
+	for _, call := range []string{"Read", "Shutdown"} {
+		t.Run(call, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				a, b := pipe(t)
+				raw, cfg := tapped(&vanishing{Conn: b}), config()
+				cfg.Heartbeat = time.Second
+				client, server := upgradeBoth(t, a, raw, cfg)
+				defer client.Abort()
+				defer server.Abort()
+				raw.w = writerFunc(func(p []byte) (int, error) {
+					_, err := b.Write(p[:len(p)-1])
+					return len(p), err
+				})
+				go server.Close()
+				begin := time.Now()
+				if call == "Read" {
+					client.SetReadDeadline(begin.Add(time.Hour))
+					_, err := io.ReadAll(client)
+					assert.ErrorIs(t, err, conn.ErrSilent)
+				} else {
+					ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+					defer cancel()
+					assert.NoError(t, client.Shutdown(ctx))
+				}
+				assert.Less(t, time.Since(begin), time.Minute, call)
+			})
+		})
+	}
+}
