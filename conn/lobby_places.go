@@ -3,8 +3,6 @@ package conn
 import (
 	"container/heap"
 	"encoding/binary"
-	"iter"
-	"slices"
 	"time"
 
 	"github.com/neuralkx/neuralkx/authseed"
@@ -30,7 +28,7 @@ type keyGroup struct {
 	waiting line
 	heard   time.Time // when one of its clients last answered
 	dead    int       // handshakes evicted for their own silence since then
-	trial   time.Time // since when its newer clients have had the chance to answer, if so many are dead that they must
+	trial   time.Time // when its trial began, if it is on one; see nextToGo
 	index   int       // in lobby.queue, while waiting is not empty
 }
 
@@ -150,14 +148,9 @@ func (l *lobby) displaceStalled() {
 	}
 	// Only a key with several places can lose one. Thousands of other keys may
 	// wait, and must not be searched again for each eviction.
-	var large []*keyGroup
-	for _, g := range l.groups {
-		if g.places > 1 {
-			large = append(large, g)
-		}
-	}
+	large := l.groupsWith(2)
 	for now := l.clock.now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
-		v := l.stalled(slices.Values(large), now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
+		v := l.stalled(large, now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
 		if v == nil {
 			return
 		}
@@ -165,12 +158,22 @@ func (l *lobby) displaceStalled() {
 	}
 }
 
+// groupsWith returns the groups that have at least so many places. It needs l.mu.
+func (l *lobby) groupsWith(places int) (groups []*keyGroup) {
+	for _, g := range l.groups {
+		if g.places >= places {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
 // stalled looks at the oldest handshake that waits for its client, in each group
 // with at least minPlaces. That handshake is stalled if its silence has reached
 // limit, or if it has used both limit and half its timeout. Of the stalled ones,
 // it returns that of the group with the most places, or nil. It needs l.mu.
-func (l *lobby) stalled(groups iter.Seq[*keyGroup], now time.Time, limit time.Duration, minPlaces int) (found *visitor) {
-	for g := range groups {
+func (l *lobby) stalled(groups []*keyGroup, now time.Time, limit time.Duration, minPlaces int) (found *visitor) {
+	for _, g := range groups {
 		if g.places < minPlaces {
 			continue
 		}
