@@ -35,7 +35,12 @@ func TestKernels(t *testing.T) {
 	optIn(t)
 	for _, set := range isa.Available() {
 		check := func(name string, s subject) {
-			t.Run(set.String()+"/"+name, func(t *testing.T) { assert.False(t, measure(t, s).Leaks()) })
+			// Zeros take every branch on a secret the same way. But a processor may
+			// itself be faster on them, and a typical secret tells that apart.
+			for _, fixed := range []string{"zeros", "typical"} {
+				s.Typical = fixed == "typical"
+				t.Run(fixed+"/"+set.String()+"/"+name, func(t *testing.T) { assert.False(t, measure(t, s).Leaks()) })
+			}
 		}
 		restore := isa.Use(set)
 		// Indices of one byte and of two; the formula for N = 4 and the counter.
@@ -111,8 +116,8 @@ func ppmSubjects(t *testing.T, p ppm.Params) (evaluate, learn subject) {
 		}
 		m.SetState(state)
 	}
-	return subject{8 * len(words), load, func() { m.Evaluate(in) }},
-		subject{8 * len(words), load, func() { m.Learn(steps, sigma1) }}
+	return subject{SecretBytes: 8 * len(words), Load: load, Run: func() { m.Evaluate(in) }},
+		subject{SecretBytes: 8 * len(words), Load: load, Run: func() { m.Learn(steps, sigma1) }}
 }
 
 // The secret of a TPM is its weights, and for learning also its hidden units.
@@ -137,6 +142,6 @@ func tpmSubjects(t *testing.T, p tpm.Params) (evaluate, learn subject) {
 			m.Hidden()[i] = hidden & (1<<p.K - 1)
 		}
 	}
-	return subject{len(w) + p.Batch, load, func() { m.Evaluate(x) }},
-		subject{len(w) + p.Batch, load, func() { m.Learn(x, a, b) }}
+	return subject{SecretBytes: len(w) + p.Batch, Load: load, Run: func() { m.Evaluate(x) }},
+		subject{SecretBytes: len(w) + p.Batch, Load: load, Run: func() { m.Learn(x, a, b) }}
 }

@@ -13,6 +13,8 @@ type subject struct {
 	Load func(secret []byte)
 	// Run is the operation. All that is public must be the same at each call.
 	Run func()
+	// Typical makes the fixed secret one drawn at random, in place of all zeros.
+	Typical bool
 }
 
 // chunk secrets are made ahead of their use, so that the code which tells the
@@ -20,16 +22,20 @@ type subject struct {
 const chunk = 256
 
 // timeClasses times s at least n times. Before each it loads, at random, either the
-// secret of all zeros or a random one. It returns the nanoseconds by class.
+// fixed secret or a random one. It returns the nanoseconds by class.
 func timeClasses(s subject, n int, random *rand.ChaCha8) (fixed, varied []float64) {
 	secrets := make([]byte, chunk*s.SecretBytes)
+	fixedSecret := make([]byte, s.SecretBytes)
+	if s.Typical {
+		random.Read(fixedSecret)
+	}
 	var isFixed [chunk]bool
 	var took [chunk]time.Duration
 	for warm := false; len(fixed)+len(varied) < n; warm = true {
 		random.Read(secrets)
 		for i := range chunk {
 			if isFixed[i] = random.Uint64()&1 == 0; isFixed[i] {
-				clear(secrets[i*s.SecretBytes:][:s.SecretBytes])
+				copy(secrets[i*s.SecretBytes:], fixedSecret)
 			}
 		}
 		epoch := time.Now()
