@@ -8,16 +8,18 @@ const (
 	flightBuffer = 2 << 10
 	smallBuffer  = 18 << 10
 	recordBuffer = MaxData + 8<<10
+	halfBuffer   = MaxBatch/2 + 8<<10
 	batchBuffer  = MaxBatch + 8<<10
 
-	// MaxBatch is the most plaintext to seal for one write to the transport.
-	MaxBatch = 4 * MaxData
+	// MaxBatch is the most plaintext to seal for one write to the transport, and
+	// to take in with one read. Half as much costs a stream up to a fifth of its speed.
+	MaxBatch = 8 * MaxData
 )
 
 var pools = [...]struct {
 	size int
 	sync.Pool
-}{{size: flightBuffer}, {size: smallBuffer}, {size: recordBuffer}, {size: batchBuffer}}
+}{{size: flightBuffer}, {size: smallBuffer}, {size: recordBuffer}, {size: halfBuffer}, {size: batchBuffer}}
 
 // A Buffer is memory on loan from a pool. Its contents are arbitrary.
 type Buffer struct {

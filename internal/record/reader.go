@@ -82,7 +82,7 @@ func (r *Reader) Next(rules Rules, effort Effort) (frame []byte, err error) {
 		return nil, err
 	}
 	if r.expected = size; size > MaxData {
-		r.expected = MaxBatch // a full record is seldom alone, and a copy can pass on four at once
+		r.expected = MaxBatch // a full record is seldom alone, and a copy can pass on several at once
 	}
 	if err := r.fill(size, effort); err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ func New(c socket.Conn) *Socket {
 // A small buffer serves until a read fills it.
 const (
 	smallBytes = 16 << 10
-	largeBytes = 256 << 10
+	largeBytes = 512 << 10
 )
 
 var (
