@@ -300,7 +300,12 @@ func TestStrangersLeaveTheDescriptorsThatClientsNeed(t *testing.T) {
 			t.Parallel()
 			c.plan.Timeout, c.plan.Backend = time.Hour, true
 			p := startServer(t, c.plan, key)
-			p.besiege(c.strangers, func() []byte { return c.opening })
+			for i := range p.addrs { // in turn, so that the first listener takes the others' shares too
+				one := *p
+				one.addrs = p.addrs[i : i+1]
+				one.besiege(c.strangers, func() []byte { return c.opening })
+				p.report() // gives the server time to take them in
+			}
 			waits := p.serve(crowd{c.clients, roundTrip, patientConfig(key), true})
 			r := p.report()
 			assert.Zero(t, r.Shortages)

@@ -84,14 +84,15 @@ type share struct {
 // share divides the descriptors that nothing else uses, so it shrinks as
 // authenticated connections grow. Visitors get two thirds. Those with a hello get
 // half, so that the program can open one more for each, as a tunnel does. A lobby
-// may use what other lobbies leave, and can claim an equal part. It needs l.mu.
+// may use what other lobbies leave, and can claim an equal part. Until the others
+// have made room for such claims, all together may have five sixths. It needs l.mu.
 func (l *lobby) share() share {
-	free, everywhere := l.free(), int(process.visitors.Load())
-	ours := func(common int) int {
-		n := max(common-(everywhere-l.visitors), common/int(max(process.lobbies.Load(), 1)), minShare)
-		return min(n-maxWaiting, l.places) + maxWaiting // min(n, l.places+maxWaiting), safe from overflow
+	free, others := l.free(), int(process.visitors.Load())-l.visitors
+	ours := func(common int) int { return max(common-others, common/int(max(process.lobbies.Load(), 1))) }
+	bounded := func(n int) int {
+		return min(max(n, minShare)-maxWaiting, l.places) + maxWaiting // at most l.places+maxWaiting, safe from overflow
 	}
-	return share{all: ours(free / 3 * 2), withHello: ours(free / 2)}
+	return share{all: bounded(min(ours(free/3*2), free/6*5-others)), withHello: bounded(ours(free / 2))}
 }
 
 // keepToShare evicts silent strangers and stuck visitors while the lobby is over
