@@ -76,13 +76,13 @@ func canonical(name string) (full string, ok bool) {
 			return "kem:" + scheme.Name(), true
 		}
 	}
-	lanes, isTree := map[string]int64{"tpm": 1, "cvtpm": 2, "vvtpm": 3, "vvtpm-wide": 10}[kind]
+	lanes, isTree := map[string]int64{"tpm": 1, "cvtpm": 2, "vvtpm": 3, "vvtpm-wide": 20}[kind]
 	v, rule := map[string]int64{"g": 256, "n": 4}, "walk"
 	if isTree {
 		v = map[string]int64{"k": 3, "n": 128, "l": 10, "lanes": lanes, "batch": 512}
 	}
 	if kind == "vvtpm-wide" {
-		v["n"], v["l"], v["batch"] = 512, 7, 192
+		v["n"], v["l"], v["batch"] = 256, 7, 192
 	}
 	ok = isTree || kind == "ppm"
 

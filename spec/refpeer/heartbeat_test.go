@@ -128,12 +128,12 @@ func TestSilence(t *testing.T) {
 		time.Sleep(100 * interval)
 		s.expect(o.lib, "late")
 	})
-	inBubbles(t, "nor does one that has the peer's Receipt", func(s *setup) {
+	inBubbles(t, "the End is due right after the Receipt", func(s *setup) {
 		o := start(s)
 		require.NoError(s, o.peer.Send(receipt))
 		time.AfterFunc(100*interval, func() { o.peer.Send(end) })
 		_, err := io.ReadAll(o.lib)
-		require.NoError(s, err)
+		require.ErrorIs(s, err, conn.ErrSilent)
 	})
 	inBubbles(t, "the peer judges the library", func(s *setup) {
 		o := start(s)

@@ -162,7 +162,7 @@ func (c *Conn) acceptHeartbeat() error {
 }
 
 // watchful reads the transport, and gives up on a silent peer if heartbeats run
-// and the transport has deadlines. A peer that has sent its Receipt owes none.
+// and the transport has deadlines. A peer that has closed is not judged.
 type watchful struct{ *Conn }
 
 func (w watchful) Read(p []byte) (int, error) {
@@ -172,7 +172,7 @@ func (w watchful) Read(p []byte) (int, error) {
 	}
 	var deadline time.Time
 	w.mu.Lock()
-	if !w.hasReceipt {
+	if !w.hasReceipt || w.peerEnd == nil {
 		deadline = time.Now().Add(silentIntervals*w.PeerInterval + w.grace)
 	}
 	w.mu.Unlock()
