@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -57,8 +56,8 @@ func (l *lobby) nextToGo(v *visitor, now time.Time, minDead int) *visitor {
 	suspect := g.dead >= max(g.places/2, 1) && l.dead >= minDead
 	if !suspect {
 		g.trial = time.Time{}
-	} else if g.trial.IsZero() && now.Sub(g.running.last.since) < stuckTime {
-		g.trial = now // only now has it a newer client, who could answer
+	} else if g.trial.IsZero() && now.Sub(g.running.last.since) < maxSilence {
+		g.trial = now // only now has it a client so new that it could still answer
 	}
 	stopped := !g.trial.IsZero() && now.Sub(g.trial) >= maxSilence
 	switch next := v.next; {
@@ -69,7 +68,6 @@ func (l *lobby) nextToGo(v *visitor, now time.Time, minDead int) *visitor {
 	case stopped:
 		return g.running.last
 	case suspect:
-		g.trial = cmp.Or(g.trial, now)
 		return nil
 	}
 	g.dead++
