@@ -81,13 +81,20 @@ func (r *Reader) Next(rules Rules, effort Effort) (frame []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.expected = size; size > MaxData {
-		r.expected = MaxBatch // a full record is seldom alone, and a copy can pass on several at once
+	if r.expected = size; size > MaxData && r.isBehind(size) {
+		r.expected = MaxBatch
 	}
 	if err := r.fill(size, effort); err != nil {
 		return nil, err
 	}
 	return r.unread[:size], nil
+}
+
+// isBehind reports whether the source is so fast that one read could take several
+// full frames of that size: the last brought a whole one, or filled a large buffer.
+// On a slow link it does neither, and a batch's buffer would be held for nothing.
+func (r *Reader) isBehind(size int) bool {
+	return len(r.unread) >= size || len(r.unread) == cap(r.unread) && r.borrowed != nil && len(r.borrowed.Bytes) >= size
 }
 
 // First returns again the frame that Next has returned.

@@ -85,6 +85,28 @@ func TestReaderWaitsWithoutALargeBufferAfterAFullRecord(t *testing.T) {
 	assert.Nil(t, r.borrowed)
 }
 
+// A paced source gives at most so many bytes in a read.
+type paced struct {
+	io.Reader
+	most int
+}
+
+func (p paced) Read(b []byte) (int, error) { return p.Reader.Read(b[:min(len(b), p.most)]) }
+
+func TestOnlyAFastSourceGetsABatchBuffer(t *testing.T) {
+	full := append(AppendHeader(nil, Data, MaxData+TagBytes), make([]byte, MaxData+TagBytes)...)
+	for most, want := range map[int]int{1400: recordBuffer, 7000: recordBuffer, 1 << 20: batchBuffer} {
+		r, largest := newReader(paced{bytes.NewReader(bytes.Repeat(full, 20)), most}, nil), 0
+		for range 20 {
+			_, err := r.Next(Rules{{Data, 1, len(full)}}, Wait)
+			require.NoError(t, err)
+			largest = max(largest, len(r.borrowed.Bytes))
+			r.Discard(len(full))
+		}
+		assert.Equal(t, want, largest, "in reads of %d bytes", most)
+	}
+}
+
 func TestEachEffortReadsNoFurther(t *testing.T) {
 	ours, theirs := loopback.Pair(t)
 	r, rules := newReader(ours, nil), Rules{{Data, 1, 1}}
