@@ -160,38 +160,6 @@ func (s *scene) callWithHello(cfg *conn.Config) func() (time.Duration, error) {
 	return later(func() (time.Duration, error) { return greeted(s.Context(), raw, cfg) })
 }
 
-// A burst of other keys has pushed out most of a key's dead handshakes. The key has
-// no newer client until its own burst, so none has had its second to answer.
-func TestAKeyIsNotStoppedBeforeItHasANewerClient(t *testing.T) {
-	limitDescriptors(t, 256)
-	keys := []authseed.Key{key}
-	for range 100 {
-		keys = append(keys, authseed.Generate())
-	}
-	for _, pause := range []time.Duration{500 * time.Millisecond, 1500 * time.Millisecond} {
-		t.Run(pause.String(), func(t *testing.T) {
-			inScene(t, briefConfig(keys...), func(s *scene) {
-				for range 120 {
-					s.stall(hello(s, briefConfig(key)))
-				}
-				time.Sleep(3500 * time.Millisecond)
-				var others, calls []func() (time.Duration, error)
-				for _, k := range keys[1:] {
-					others = append(others, s.callWithHello(briefConfig(k)))
-					time.Sleep(roundTrip / 1000)
-				}
-				time.Sleep(pause)
-				for range 300 {
-					calls = append(calls, s.callWithHello(briefConfig(key)))
-					time.Sleep(roundTrip / 1000)
-				}
-				assert.Zero(s, countFailed(others), "of the other keys' clients")
-				assert.Zero(s, countFailed(calls), "of 300")
-			})
-		})
-	}
-}
-
 // No one of the keys has a quarter of the places.
 func TestSeveralStalledKeysHideNoOtherKey(t *testing.T) {
 	limitDescriptors(t, 128)

@@ -22,26 +22,27 @@ func (l *lobby) stuck(now time.Time, s share) *visitor {
 		return nil
 	}
 	minPlaces, minDead := max(l.taken()/max(len(l.groups), 1), 2), min(l.places, s.withHello)/4
-	for groups := l.groupsWith(minPlaces); ; {
-		v := l.stalled(groups, now, stuckTime, minPlaces)
-		switch {
+	groups := l.groupsWith(minPlaces)
+	slices.SortFunc(groups, func(a, b *keyGroup) int { return b.places - a.places })
+	for i, g := range groups {
+		switch v := l.stalled(groups[i:i+1], now, stuckTime, minPlaces); {
 		case v == nil:
-			l.nextSearch = now.Add(patrolInterval / 2) // a search visits every key
-			return nil
 		case v.silence(now) < stuckTime:
 			// v has used half its timeout while its key's other clients answer.
 			return v
-		case v.group.places > v.group.running.len:
+		case g.places > g.running.len:
 			// Some of the key's clients wait for Accept. Its queue stands still
 			// because of the program, so only the silent client is at fault.
 			return v
+		default:
+			// Passing over a key that is on trial lets several trials run at once.
+			if next := l.nextToGo(v, now, minDead); next != nil {
+				return next
+			}
 		}
-		if next := l.nextToGo(v, now, minDead); next != nil {
-			return next
-		}
-		// That key is on trial. Going on lets the trials of several keys run at once.
-		groups = slices.DeleteFunc(groups, func(g *keyGroup) bool { return g == v.group })
 	}
+	l.nextSearch = now.Add(patrolInterval / 2) // a search visits every key
+	return nil
 }
 
 // nextToGo chooses whom to evict from a group in which nobody has answered for

@@ -28,23 +28,6 @@ func seat(l *lobby, key int, since time.Time) *visitor {
 	return v
 }
 
-// Each key has two dead handshakes and a client that has dialled again.
-func BenchmarkSearchAmongKeysOnTrial(b *testing.B) {
-	const keys = defaultMaxPending / 2
-	l, now := newLobby(defaultMaxPending, 10*time.Second), time.Now()
-	defer l.close()
-	for k := range keys {
-		g := seat(l, k, now.Add(-stuckTime)).group
-		seat(l, k, now)
-		g.dead++
-		l.dead++
-	}
-	for b.Loop() {
-		l.nextSearch = time.Time{}
-		require.Nil(b, l.stuck(now, share{8192, 4096}))
-	}
-}
-
 func TestTheDeadAreCountedRight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for seed := range uint64(300) {

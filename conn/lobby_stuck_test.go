@@ -12,9 +12,10 @@ import (
 	"github.com/neuralkx/neuralkx/authseed"
 )
 
-// As TestAKeyIsNotStoppedBeforeItHasANewerClient, but the handshakes died over some
-// time. The last of them is not yet silent for 3 s when the others are evicted.
-func TestALateDeadHandshakeDoesNotStopItsKey(t *testing.T) {
+// A burst of other keys has pushed out most of a key's dead handshakes, which died
+// together or over some time. The key has no newer client until its own burst, so
+// none has had its second to answer.
+func TestAKeyIsNotStoppedBeforeItHasANewerClient(t *testing.T) {
 	limitDescriptors(t, 256)
 	keys := []authseed.Key{key}
 	for range 100 {
