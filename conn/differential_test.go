@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -97,6 +98,7 @@ type player struct {
 	written  int
 	short    bool // the last call that had an effect failed
 	timedOut bool
+	mute     atomic.Bool // a timeout has broken the transport for writing; the other end looks too
 
 	// The reading lane's.
 	read    int
@@ -141,6 +143,9 @@ func (p *player) write(s step) {
 		p.short = err != nil
 	}
 	p.timedOut = p.timedOut || s.action == doTimedWrite && err != nil
+	if e, ok := err.(*net.OpError); ok && s.action == doTimedWrite && !e.Timeout() {
+		p.mute.Store(true)
+	}
 }
 
 func (p *player) readSome(size int, deadline time.Time) {
@@ -211,7 +216,15 @@ func play(script []step, a, b net.Conn) [2]*player {
 	for _, p := range players {
 		all.Go(func() {
 			if !p.closedEarly {
-				p.writes.run(func() { p.end(doCloseWrite) })
+				p.writes.run(func() {
+					if players[0].mute.Load() && players[1].mute.Load() {
+						// Neither end can send even a cut, so both would read for ever.
+						p.closedEarly, p.aborted = true, true
+						p.end(doAbort)
+					} else {
+						p.end(doCloseWrite)
+					}
+				})
 				p.reads.run(func() { p.readSome(len(pattern), time.Now().Add(2*patience)) })
 			}
 			for _, l := range []*lane{&p.writes, &p.reads, &p.endings, &p.closing} {
