@@ -69,6 +69,25 @@ func TestAFewDeadClientsCostAnHonestBurstNobody(t *testing.T) {
 	}
 }
 
+// As when an outage has cut off a burst, and its clients dial again.
+func TestStalledHandshakesGiveWayBeforeTheirKeysNewcomers(t *testing.T) {
+	limitDescriptors(t, 256)
+	inScene(t, briefConfig(key), func(s *scene) {
+		for range 129 {
+			s.stall(hello(s, briefConfig(key)))
+		}
+		time.Sleep(4 * time.Second)
+		var waits []func()
+		for range 20 {
+			waits = append(waits, s.burst(1, roundTrip, briefConfig(key)))
+			time.Sleep(10 * time.Millisecond)
+		}
+		for _, wait := range waits {
+			wait()
+		}
+	})
+}
+
 // call starts a client, and returns what waits for it.
 func (s *scene) call(cfg *conn.Config) func() (time.Duration, error) {
 	raw := link.Delay(s.door.knock(s.T), roundTrip)

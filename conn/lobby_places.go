@@ -150,7 +150,7 @@ func (l *lobby) displaceStalled() {
 	// wait, and must not be searched again for each eviction.
 	large := l.groupsWith(2)
 	for now := l.clock.now(); len(l.queue) > 0 && l.belowFairShare(l.queue[0]); {
-		v := l.stalled(large, now, maxSilence, max(l.queue[0].places+2, l.places/len(l.groups)+1))
+		v := l.largestStalled(large, now, max(l.queue[0].places+2, l.places/len(l.groups)+1))
 		if v == nil {
 			return
 		}
@@ -168,24 +168,32 @@ func (l *lobby) groupsWith(places int) (groups []*keyGroup) {
 	return groups
 }
 
-// stalled looks at the oldest handshake that waits for its client, in each group
-// with at least minPlaces. That handshake is stalled if its silence has reached
-// limit, or if it has used both limit and half its timeout. Of the stalled ones,
-// it returns that of the group with the most places, or nil. It needs l.mu.
-func (l *lobby) stalled(groups []*keyGroup, now time.Time, limit time.Duration, minPlaces int) (found *visitor) {
+// largestStalled returns the stalled handshake of the group with the most places,
+// and at least minPlaces, or nil. It needs l.mu.
+func (l *lobby) largestStalled(groups []*keyGroup, now time.Time, minPlaces int) (found *visitor) {
 	for _, g := range groups {
 		if g.places < minPlaces {
 			continue
 		}
-		v := g.running.first
-		for v != nil && !v.awaited {
-			v = v.next
-		}
-		if v != nil && (v.silence(now) >= limit || v.timeUsed(now) >= max(l.timeout/2, limit)) {
+		if v := l.stalled(g, now, maxSilence); v != nil {
 			found, minPlaces = v, g.places+1
 		}
 	}
 	return found
+}
+
+// stalled returns g's oldest handshake that waits for its client, if its silence
+// has reached limit, or if it has used both limit and half its timeout. Otherwise
+// it returns nil. It needs l.mu.
+func (l *lobby) stalled(g *keyGroup, now time.Time, limit time.Duration) *visitor {
+	v := g.running.first
+	for v != nil && !v.awaited {
+		v = v.next
+	}
+	if v != nil && (v.silence(now) >= limit || v.timeUsed(now) >= max(l.timeout/2, limit)) {
+		return v
+	}
+	return nil
 }
 
 // silence returns how long we have waited for v without an answer from it or any

@@ -24,8 +24,8 @@ func (l *lobby) stuck(now time.Time, s share) *visitor {
 	minPlaces, minDead := max(l.taken()/max(len(l.groups), 1), 2), min(l.places, s.withHello)/4
 	groups := l.groupsWith(minPlaces)
 	slices.SortFunc(groups, func(a, b *keyGroup) int { return b.places - a.places })
-	for i, g := range groups {
-		switch v := l.stalled(groups[i:i+1], now, stuckTime, minPlaces); {
+	for _, g := range groups {
+		switch v := l.stalled(g, now, stuckTime); {
 		case v == nil:
 		case v.silence(now) < stuckTime:
 			// v has used half its timeout while its key's other clients answer.
