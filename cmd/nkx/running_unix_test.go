@@ -54,6 +54,8 @@ func TestLinesLostToAClosedLogAreCounted(t *testing.T) {
 	server.start().addr()
 	server.shows("nkx_log_dropped_lines_total", 0)
 	r.Close()
+	// A process that a parallel test is starting has a copy of r until its exec.
+	require.Eventually(t, func() bool { _, err := w.Write([]byte("\n")); return err != nil }, patience, time.Millisecond)
 	server.signal(syscall.SIGHUP)
 	server.shows("nkx_log_dropped_lines_total", 1)
 }
